@@ -1,0 +1,293 @@
+// Makes all ranks launch their NCCL operations in an order that cannot deadlock.
+//
+// A launch blocks its rank until every member has launched too, so a rank launches only what all
+// members have promised to launch next. The highest member leads: the others OFFER their first
+// ready operation, and the leader ACCEPTs once it holds every offer for its own first one. All
+// ranks sort by one key, so the smallest operation of the job always gathers its offers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <set>
+#include <vector>
+
+namespace cumpi::detail {
+
+struct launchable;
+
+/// A matched transfer, a collective, or the creation of an NCCL communicator. Identical on all
+/// members, except for `token`.
+struct ordered_operation {
+  std::uint64_t epoch;              ///< The largest `ordering::clock()` of its members.
+  std::uint64_t id;                 ///< Unique in the job; for a transfer, among its sender's transfers.
+  int sender, receiver;             ///< World ranks of a transfer, otherwise both -1.
+  const std::vector<int>* members;  ///< World ranks, in any order; null for a transfer.
+  std::uint64_t lane;               ///< Opposite transfers are launched together only on the same lane.
+  launchable* token;
+};
+
+struct order_message {
+  enum class kind_type : std::uint8_t { offer, cancel, accept, refuse };
+  struct name {
+    std::uint64_t epoch, id;
+  };
+
+  kind_type kind;
+  bool collective;              ///< Otherwise the message is about the pair that exchanges it.
+  bool from_leader, to_leader;  ///< The directions of the accepted transfers.
+  std::uint32_t reserved;       ///< Leaves no padding to send uninitialised.
+  name first;                   ///< The collective, or the transfer from the leader.
+  name second;                  ///< The transfer to the leader.
+};
+
+class order_actions {
+ public:
+  /// Delivery must be first-in, first-out for each pair of ranks.
+  virtual void send(int rank, const order_message& message) = 0;
+  /// Two transfers form one NCCL group; `first` is the same transfer on both ranks.
+  virtual void launch(launchable* first, launchable* second_or_null) = 0;
+
+ protected:
+  ~order_actions() = default;
+};
+
+/// One rank's side of the protocol. Every poll passes it the messages that came, then advances it.
+///
+/// An operation may become ready on its members at different times, but once it is ready on one it
+/// must become so on the others with no further call from that one, and whatever else is launched.
+class ordering {
+ public:
+  explicit ordering(int rank) : rank_(rank) {}
+
+  std::uint64_t clock() const { return clock_; }
+
+  void ready(const ordered_operation& operation) {
+    const entry added = make_entry(operation);
+    by_key_.insert(added);
+    if (!is_collective(added)) by_channel_.insert(added);
+    if (operation.epoch > clock_) set_clock(operation.epoch);
+    changed_ = true;
+  }
+
+  void receive(int from, const order_message& message, order_actions& actions) {
+    changed_ = true;
+    switch (message.kind) {
+      case kind::offer:
+        offer_of(from) = {true, message.collective, message.first.id};
+        ++held_count_;
+        break;
+      case kind::cancel:  // If the offer is gone, its ACCEPT is on the way and is the answer.
+        if (offer_of(from).open) answer(from, message_of(kind::refuse), actions);
+        break;
+      case kind::refuse: phase_ = phase::free; break;
+      case kind::accept:
+        accepted_ = message;
+        phase_ = phase::accepted;
+        launch_accepted(actions);
+        break;
+    }
+  }
+
+  /// Called once for each `order_actions::launch`, when its work has completed.
+  void launch_finished() {
+    phase_ = phase::free;
+    changed_ = true;
+  }
+
+  void advance(order_actions& actions) {
+    if (!changed_) return;
+    changed_ = false;
+    if (by_key_.empty()) return;
+    const entry& first = *by_key_.begin();
+    if (phase_ == phase::accepted) {
+      launch_accepted(actions);
+    } else if (phase_ == phase::offered) {
+      if (first.leader == offered_to_ && covers(offered_, first)) return;
+      phase_ = phase::cancelled;
+      actions.send(offered_to_, message_of(kind::cancel));
+    } else if (phase_ == phase::free) {
+      if (first.leader != rank_) return send_offer(first, actions);
+      if (is_collective(first)) return lead_collective(first, actions);
+      lead_transfer(first, actions);
+    }
+  }
+
+  /// Nothing is ready, offered, held or running. A CANCEL that crossed an ACCEPT may still arrive.
+  bool idle() const { return phase_ == phase::free && by_key_.empty() && held_count_ == 0; }
+
+ private:
+  friend struct ordering_inspector;
+
+  using kind = order_message::kind_type;
+  enum class phase : std::uint8_t { free, offered, cancelled, accepted, launched };
+
+  /// How often a rank launches past an operation before newer ones start to sort after it.
+  static constexpr int patience = 64;
+
+  struct entry : ordered_operation {
+    int leader;
+    std::uint64_t position;  ///< 0 for a collective; for a transfer, its pair's place in the key.
+  };
+  using index = std::set<entry, bool (*)(const entry&, const entry&)>;
+
+  struct offer {
+    bool open, collective;
+    std::uint64_t id;
+  };
+
+  static bool is_collective(const ordered_operation& operation) { return operation.sender < 0; }
+
+  static bool covers(const offer& made, const entry& operation) {
+    if (!made.open || made.collective != is_collective(operation)) return false;
+    return !made.collective || made.id == operation.id;
+  }
+
+  static entry make_entry(const ordered_operation& operation) {
+    entry made{operation, -1, 0};
+    if (is_collective(operation)) {
+      if (operation.members == nullptr) return made;
+      for (const int member : *operation.members) {
+        if (member > made.leader) made.leader = member;
+      }
+      return made;
+    }
+    const bool upward = operation.sender < operation.receiver;
+    made.leader = upward ? operation.receiver : operation.sender;
+    const auto low = static_cast<std::uint64_t>(upward ? operation.sender : operation.receiver);
+    const std::uint64_t distance = static_cast<std::uint64_t>(made.leader) - low;
+    // Pairs of equal distance and parity are disjoint, so a regular exchange runs in few rounds.
+    const std::uint64_t parity = distance == 0 ? 0 : low / distance % 2;
+    made.position = (distance + 1) << 32U | parity << 31U | low;
+    return made;
+  }
+
+  static bool key_less(const entry& a, const entry& b) {
+    if (a.epoch != b.epoch) return a.epoch < b.epoch;
+    if (a.position != b.position) return a.position < b.position;
+    return a.id != b.id ? a.id < b.id : a.sender < b.sender;
+  }
+
+  static bool channel_less(const entry& a, const entry& b) {
+    if (a.sender != b.sender) return a.sender < b.sender;
+    if (a.receiver != b.receiver) return a.receiver < b.receiver;
+    return a.lane != b.lane ? a.lane < b.lane : key_less(a, b);
+  }
+
+  static order_message message_of(kind what) { return {what, false, false, false, 0, {}, {}}; }
+
+  offer& offer_of(int rank) {
+    const auto at = static_cast<std::size_t>(rank);
+    if (at >= held_.size()) held_.resize(at + 1);
+    return held_[at];
+  }
+
+  void answer(int rank, const order_message& message, order_actions& actions) {
+    offer_of(rank) = {};
+    --held_count_;
+    actions.send(rank, message);
+  }
+
+  void send_offer(const entry& first, order_actions& actions) {
+    order_message message = message_of(kind::offer);
+    message.collective = is_collective(first);
+    if (message.collective) message.first = {first.epoch, first.id};
+    offered_ = {true, message.collective, message.first.id};
+    offered_to_ = first.leader;
+    phase_ = phase::offered;
+    actions.send(first.leader, message);
+  }
+
+  void lead_collective(const entry& first, order_actions& actions) {
+    if (held_count_ + 1 < first.members->size()) return;
+    for (const int member : *first.members) {
+      if (member != rank_ && !covers(offer_of(member), first)) return;
+    }
+    order_message message = message_of(kind::accept);
+    message.collective = true;
+    message.first = {first.epoch, first.id};
+    for (const int member : *first.members) {
+      if (member != rank_) answer(member, message, actions);
+    }
+    launch(&first, nullptr, actions);
+  }
+
+  void lead_transfer(const entry& first, order_actions& actions) {
+    const bool sending = first.sender == rank_;
+    const int peer = sending ? first.receiver : first.sender;
+    if (peer == rank_) return launch(&first, nullptr, actions);
+    if (!covers(offer_of(peer), first)) return;
+    const entry* opposite = first_opposite(first);
+    const entry* from_leader = sending ? &first : opposite;
+    const entry* to_leader = sending ? opposite : &first;
+    order_message message = message_of(kind::accept);
+    message.from_leader = from_leader != nullptr;
+    message.to_leader = to_leader != nullptr;
+    if (from_leader != nullptr) message.first = {from_leader->epoch, from_leader->id};
+    if (to_leader != nullptr) message.second = {to_leader->epoch, to_leader->id};
+    answer(peer, message, actions);
+    launch(from_leader, to_leader, actions);
+  }
+
+  const entry* first_opposite(const entry& transfer) const {
+    const auto found = by_channel_.lower_bound(
+        make_entry({0, 0, transfer.receiver, transfer.sender, nullptr, transfer.lane, nullptr}));
+    if (found == by_channel_.end()) return nullptr;
+    const bool opposite = found->sender == transfer.receiver && found->receiver == transfer.sender;
+    return opposite && found->lane == transfer.lane ? &*found : nullptr;
+  }
+
+  const entry* find(order_message::name name, int sender, int receiver) const {
+    const auto found = by_key_.find(make_entry({name.epoch, name.id, sender, receiver, nullptr, 0, nullptr}));
+    return found == by_key_.end() ? nullptr : &*found;
+  }
+
+  /// An offer names only the pair, so the leader may accept transfers that are not yet ready here.
+  void launch_accepted(order_actions& actions) {
+    if (accepted_.collective) return launch(find(accepted_.first, -1, -1), nullptr, actions);
+    const entry* in = accepted_.from_leader ? find(accepted_.first, offered_to_, rank_) : nullptr;
+    const entry* out = accepted_.to_leader ? find(accepted_.second, rank_, offered_to_) : nullptr;
+    if ((in != nullptr) == accepted_.from_leader && (out != nullptr) == accepted_.to_leader) {
+      launch(in, out, actions);
+    }
+  }
+
+  void launch(const entry* one, const entry* other, order_actions& actions) {
+    launchable* const first = take(one != nullptr ? one : other);
+    launchable* const second = one != nullptr && other != nullptr ? take(other) : nullptr;
+    // Operations older than the clock need no help: every new one already sorts after them.
+    if (by_key_.empty() || by_key_.rbegin()->epoch < clock_) {
+      passes_ = 0;
+    } else if (++passes_ == patience) {
+      set_clock(clock_ + 1);
+    }
+    phase_ = phase::launched;
+    actions.launch(first, second);
+  }
+
+  launchable* take(const entry* operation) {
+    const entry taken = *operation;
+    by_key_.erase(taken);
+    if (!is_collective(taken)) by_channel_.erase(taken);
+    return taken.token;
+  }
+
+  void set_clock(std::uint64_t value) {
+    clock_ = value;
+    passes_ = 0;
+  }
+
+  int rank_;
+  std::uint64_t clock_ = 0;
+  int passes_ = 0;
+  phase phase_ = phase::free;
+  bool changed_ = false;
+  index by_key_{key_less};
+  index by_channel_{channel_less};
+  offer offered_{};
+  int offered_to_ = -1;
+  order_message accepted_{};
+  std::vector<offer> held_;  ///< By rank: each has at most one offer open.
+  std::size_t held_count_ = 0;
+};
+
+}  // namespace cumpi::detail
