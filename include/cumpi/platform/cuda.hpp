@@ -140,6 +140,25 @@ inline void copy_2d_async(void* to, std::size_t to_pitch, const void* from, std:
   CUMPI_CALL_CUDA(cudaMemcpy2DAsync, to, to_pitch, from, from_pitch, width, rows, cudaMemcpyDefault, stream);
 }
 
+/// One side of a 3-D copy: rows are `pitch` bytes apart, and slices `rows_per_slice` rows.
+struct pitched {
+  const void* memory;
+  std::size_t pitch;
+  std::size_t rows_per_slice;
+};
+
+inline void copy_3d_async(pitched to, pitched from, std::size_t width, std::size_t rows, std::size_t slices,
+                          stream_handle stream) {
+#ifndef CUMPI_HOST_ONLY
+  cudaMemcpy3DParms copy{};
+  copy.srcPtr = {const_cast<void*>(from.memory), from.pitch, width, from.rows_per_slice};
+  copy.dstPtr = {const_cast<void*>(to.memory), to.pitch, width, to.rows_per_slice};
+  copy.extent = {width, rows, slices};
+  copy.kind = cudaMemcpyDefault;
+#endif
+  CUMPI_CALL_CUDA(cudaMemcpy3DAsync, &copy, stream);
+}
+
 inline void zero_async(void* memory, std::size_t bytes, stream_handle stream) {
   CUMPI_CALL_CUDA(cudaMemsetAsync, memory, 0, bytes, stream);
 }

@@ -70,14 +70,36 @@ class int_counted {
   bool owned_ = false;
 };
 
-inline bool is_predefined(MPI_Datatype type) {
-  int combiner = MPI_COMBINER_NAMED;
+/// Which constructor made a type, and how many arguments of each kind it took.
+struct type_envelope {
 #if MPI_VERSION >= 4
-  MPI_Count integers = 0, addresses = 0, counts = 0, types = 0;
-  PMPI_Type_get_envelope_c(type, &integers, &addresses, &counts, &types, &combiner);
+  using length = MPI_Count;
 #else
-  int integers = 0, addresses = 0, types = 0;
-  PMPI_Type_get_envelope(type, &integers, &addresses, &types, &combiner);
+  using length = int;
+#endif
+  length integers = 0;
+  length addresses = 0;
+  length large_counts = 0;
+  length types = 0;
+  int combiner = MPI_COMBINER_NAMED;
+};
+
+inline type_envelope envelope_of(MPI_Datatype type) {
+  type_envelope e;
+#if MPI_VERSION >= 4
+  const int result = PMPI_Type_get_envelope_c(type, &e.integers, &e.addresses, &e.large_counts, &e.types, &e.combiner);
+#else
+  const int result = PMPI_Type_get_envelope(type, &e.integers, &e.addresses, &e.types, &e.combiner);
+#endif
+  check_mpi(result, "MPI_Type_get_envelope");
+  return e;
+}
+
+/// Such types are never freed.
+inline bool is_predefined(MPI_Datatype type) {
+  const int combiner = envelope_of(type).combiner;
+#if MPI_VERSION * 10 + MPI_SUBVERSION >= 41
+  if (combiner == MPI_COMBINER_VALUE_INDEX) return true;
 #endif
   return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_REAL || combiner == MPI_COMBINER_F90_COMPLEX ||
          combiner == MPI_COMBINER_F90_INTEGER;

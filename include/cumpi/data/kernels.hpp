@@ -1,0 +1,60 @@
+// The table through which host code reaches kernels. Any .cu file that includes cuMPI fills it for the whole program.
+#pragma once
+
+#include <cstddef>
+
+#include "../platform/cuda.hpp"
+#include "copy_bodies.hpp"
+#include "fold_body.hpp"
+
+namespace cumpi::detail {
+
+/// All null, or all set.
+struct CUMPI_SHARED kernel_table {
+  void (*pack)(stream_handle, std::size_t, const pack_body&) = nullptr;
+  void (*batch)(stream_handle, std::size_t, const batch_body&) = nullptr;
+  void (*fold)(stream_handle, std::size_t, const fold_body&) = nullptr;
+  bool (*load)() = nullptr;
+};
+
+CUMPI_SHARED inline kernel_table kernels;
+
+/// Loads the kernels on the current device, since a kernel's first launch may wait for all running ones. False if
+/// there are none, or if the program was compiled for other GPUs than this one.
+inline bool preload_kernels() { return kernels.load != nullptr && kernels.load(); }
+
+/// The same for `device`, which is current, but asks CUDA only once for each thread and device.
+CUMPI_OUTLINE inline bool has_kernels_on(int device) {
+  if (kernels.load == nullptr) return false;
+  thread_local int asked = -1;
+  thread_local bool usable = false;
+  if (asked != device) usable = preload_kernels();
+  asked = device;
+  return usable;
+}
+
+/// About the current device.
+inline bool can_fold_on_device(reduction operation, element type) {
+  return kernels.fold != nullptr && defined_for(operation, type) && has_kernels_on(current_device());
+}
+
+/// inout[i] = in[i] op inout[i], with the elements at their MPI extent. Needs can_fold_on_device().
+inline void fold_on_device(reduction operation, element type, const std::byte* in, std::byte* inout, std::size_t count,
+                           stream_handle stream) {
+  kernels.fold(stream, count, {in, inout, operation, type});
+}
+
+}  // namespace cumpi::detail
+
+#if defined(__CUDACC__) && !defined(CUMPI_HOST_ONLY)
+#include "launch.hpp"
+
+namespace cumpi::detail {
+
+inline bool load_built_in_kernels() { return try_load<pack_body>() && try_load<batch_body>() && try_load<fold_body>(); }
+
+inline const bool kernels_are_registered =
+    (kernels = {launch<pack_body>, launch<batch_body>, launch<fold_body>, load_built_in_kernels}, true);
+
+}  // namespace cumpi::detail
+#endif

@@ -1,0 +1,88 @@
+// Small amounts of CUDA memory for the data layer's own tables and detours.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+
+#include "../platform/cuda.hpp"
+#include "../platform/driver.hpp"
+
+namespace cumpi::detail {
+
+/// Pinned or device memory that is recycled and never freed, because cudaFree waits for every running kernel, and
+/// one of NCCL's may be waiting for this very thread. No work on it may be pending when it is destroyed.
+class CUMPI_SHARED scratch {
+ public:
+  /// A device named in `where` is current.
+  CUMPI_COLD scratch(location where, std::size_t bytes) {
+    std::size_t capacity = 4096;
+    while (capacity < bytes) capacity *= 2;
+    block_ = take_spare(where, capacity);
+    if (block_ == nullptr) block_ = new block{where, capacity, allocate(where.kind, capacity), nullptr};
+  }
+  scratch(const scratch&) = delete;
+  scratch& operator=(const scratch&) = delete;
+  CUMPI_COLD ~scratch() {
+    const std::lock_guard<std::mutex> lock(mutex);
+    block_->next = spares;
+    spares = block_;
+  }
+
+  [[nodiscard]] std::byte* data() const { return block_->memory; }
+  [[nodiscard]] location where() const { return block_->where; }
+
+ private:
+  struct block {
+    location where;
+    std::size_t capacity;
+    std::byte* memory;
+    block* next;
+  };
+
+  static block* take_spare(location where, std::size_t capacity) {
+    const std::lock_guard<std::mutex> lock(mutex);
+    for (block** link = &spares; *link != nullptr; link = &(*link)->next) {
+      block* found = *link;
+      if (found->where.kind != where.kind || found->where.device != where.device || found->capacity != capacity)
+        continue;
+      *link = found->next;
+      return found;
+    }
+    return nullptr;
+  }
+
+  static inline std::mutex mutex;
+  static inline block* spares = nullptr;
+  block* block_;
+};
+
+/// Copies of one constant host table, made on each device when a kernel there first needs it.
+class device_mirrors {
+ public:
+  /// `device` is current. The first call for it synchronises `stream`.
+  CUMPI_OUTLINE const void* on(int device, const void* table, std::size_t bytes, stream_handle stream) {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    for (const mirror* known = first_.get(); known != nullptr; known = known->next.get()) {
+      if (known->memory.where().device == device) return known->memory.data();
+    }
+    auto added = std::make_unique<mirror>(device, bytes);
+    copy_async(added->memory.data(), table, bytes, stream);
+    synchronize(stream);  // later users may be on other streams
+    added->next = std::move(first_);
+    first_ = std::move(added);
+    return first_->memory.data();
+  }
+
+ private:
+  struct mirror {
+    mirror(int device, std::size_t bytes) : memory({memory_kind::device, device}, bytes) {}
+    scratch memory;
+    std::unique_ptr<mirror> next;
+  };
+
+  std::mutex mutex_;
+  std::unique_ptr<mirror> first_;
+};
+
+}  // namespace cumpi::detail
