@@ -1,0 +1,244 @@
+// Barrier, broadcast and reductions among ranks that share memory. There is no MPI here, so threads can run them too.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "../platform/config.hpp"
+#include "../platform/outbound_copy.hpp"
+
+namespace cumpi::detail {
+
+/// One rank's share of the memory; it starts as zeros. Collectives advance in rounds, which all ranks number alike. In
+/// each round a rank may post one chunk, in a ring of slots.
+struct node_board {
+  static constexpr std::size_t slot_count = 8;
+  static constexpr std::size_t chunk_bytes = 32768;
+  using counter = std::atomic<std::uint64_t>;
+  static_assert(counter::is_always_lock_free, "a lock would not be shared between processes");
+
+  // Processors fetch cache lines in pairs, hence 128.
+  struct alignas(128) slot {
+    counter posted;      ///< The last round whose contribution was put here.
+    counter reduced;     ///< The last round in which this rank finished reducing its piece.
+    std::byte tiny[48];  ///< A contribution that arrives in the same cache line as its flag.
+    alignas(128) std::byte chunk[chunk_bytes];
+  };
+
+  alignas(128) counter finished;  ///< This rank no longer touches the slots of this round or earlier ones.
+  slot slots[slot_count];
+};
+
+/// A `Pause` is made for each wait and called each time the wait goes on.
+///
+/// `combine(out, a, b, bytes)` sets out = a op b, where `out` may be `a` but never `b`. Elements must not straddle a
+/// multiple of 64 bytes. Every reduction is ((rank 0 op rank 1) op rank 2) and so on, whatever its size.
+template <class Pause>
+class node_algorithms {
+ public:
+  /// As the root of a reduction.
+  static constexpr int every_rank = -1;
+
+  node_algorithms() = default;
+  /// Rank r's board is at `boards + r * stride`. There are at least two ranks.
+  node_algorithms(std::byte* boards, std::size_t stride, int rank, int size)
+      : boards_(boards), stride_(stride), rank_(rank), size_(size) {}
+
+  void barrier() {
+    const std::uint64_t round = ++round_;
+    claim(round);
+    announce(round);
+    for (int rank = 0; rank < size_; ++rank) {
+      if (rank != rank_) await(slot_of(rank, round).posted, round);
+    }
+    finish_after_all_posted(round);
+  }
+
+  /// `transfer(chunk, offset, length)` fills the chunk on the root and empties it on the other ranks.
+  template <class Transfer>
+  void bcast(std::size_t bytes, int root, const Transfer& transfer) {
+    for (std::size_t at = 0; at < bytes; at += step) {
+      const std::size_t length = chunk_length(bytes, at);
+      const std::uint64_t round = ++round_;
+      rank_ == root ? claim(round) : static_cast<void>(await(slot_of(root, round).posted, round));
+      transfer(payload(root, round, length), at, length);
+      if (rank_ == root) announce(round);
+      finish(round);
+    }
+  }
+
+  /// The quickest way to fill a chunk that is only read, as in a broadcast.
+  outbound_copy& one_way_copy() { return one_way_copy_; }
+
+  /// `in` may be `out`. Only the root's `out` is used.
+  template <class Combine>
+  void reduce(const std::byte* in, std::byte* out, std::size_t bytes, int root, const Combine& combine) {
+    if (root != every_rank && root != rank_) out = nullptr;
+    const bool one_reader = root != every_rank && size_ == 2;
+    if (bytes * static_cast<std::size_t>(size_) > most_read_whole && !one_reader) {
+      return reduce_in_pieces(in, out, bytes, combine);
+    }
+    for (std::size_t at = 0; at < bytes; at += step) {
+      const std::size_t length = chunk_length(bytes, at);
+      const std::uint64_t round = ++round_;
+      const std::byte* mine = in + at;
+      const bool overwritten_early = in == out && rank_ != 0;
+      if (root != rank_ || overwritten_early) {
+        claim(round);
+        std::byte* const copy = payload(rank_, round, length);
+        root == rank_ ? static_cast<void>(std::memcpy(copy, mine, length)) : one_way_copy_(copy, mine, length);
+        announce(round);
+        if (overwritten_early) mine = copy;
+      }
+      if (out != nullptr) fold(out + at, mine, round, {0, length}, length, combine);
+      root == every_rank ? finish_after_all_posted(round) : finish(round);
+    }
+  }
+
+ private:
+  static constexpr std::size_t step = node_board::chunk_bytes;
+  /// Up to this total, reading every contribution whole beats a second exchange.
+  static constexpr std::size_t most_read_whole = 16384;
+
+  struct piece {
+    std::size_t begin, length;
+  };
+
+  static std::size_t chunk_length(std::size_t bytes, std::size_t at) { return bytes - at < step ? bytes - at : step; }
+
+  /// Each rank reduces one piece of every chunk. The three stages work on successive chunks, so that ranks rarely wait.
+  template <class Combine>
+  CUMPI_OUTLINE void reduce_in_pieces(const std::byte* in, std::byte* out, std::size_t bytes, const Combine& combine) {
+    static_assert(node_board::slot_count >= 3);
+    const std::uint64_t first = round_ + 1;
+    const std::size_t chunks = (bytes + step - 1) / step;
+    round_ += chunks;
+    for (std::size_t i = 0; i < chunks + 2; ++i) {
+      if (i < chunks) post_pieces(first + i, in + i * step, chunk_length(bytes, i * step));
+      if (i >= 1 && i <= chunks) {
+        const std::size_t at = (i - 1) * step;
+        reduce_piece(first + i - 1, in + at, out == nullptr ? nullptr : out + at, chunk_length(bytes, at), combine);
+      }
+      if (i < 2) continue;
+      const std::size_t at = (i - 2) * step;
+      if (out != nullptr) collect_pieces(first + i - 2, out + at, chunk_length(bytes, at));
+      finish(first + i - 2);
+    }
+  }
+
+  [[nodiscard]] piece piece_of(int rank, std::size_t length) const {
+    const auto edge = [&](int r) {
+      return length * static_cast<std::size_t>(r) / static_cast<std::size_t>(size_) & ~63UL;
+    };
+    return {edge(rank), (rank + 1 == size_ ? length : edge(rank + 1)) - edge(rank)};
+  }
+
+  void post_pieces(std::uint64_t round, const std::byte* in, std::size_t length) {
+    claim(round);
+    std::byte* const chunk = payload(rank_, round, step);
+    const piece own = piece_of(rank_, length);
+    const std::size_t end = own.begin + own.length;
+    std::memcpy(chunk, in, own.begin);
+    std::memcpy(chunk + end, in + end, length - end);
+    announce(round);
+  }
+
+  /// A result replaces the next rank's contribution to it: writing cache lines that were just read is the cheapest.
+  [[nodiscard]] std::byte* results_by(int rank, std::uint64_t round) const {
+    return payload(rank + 1 == size_ ? 0 : rank + 1, round, step);
+  }
+
+  template <class Combine>
+  void reduce_piece(std::uint64_t round, const std::byte* in, std::byte* out, std::size_t length,
+                    const Combine& combine) {
+    const piece own = piece_of(rank_, length);
+    const bool directly = out != nullptr && (in != out || rank_ == 0);
+    std::byte* const result = (directly ? out : payload(rank_, round, step)) + own.begin;
+    fold(result, in + own.begin, round, own, step, combine);
+    std::memcpy(results_by(rank_, round) + own.begin, result, own.length);
+    slot_of(rank_, round).reduced.store(round, std::memory_order_release);
+    if (out != nullptr && !directly) std::memcpy(out + own.begin, result, own.length);
+  }
+
+  void collect_pieces(std::uint64_t round, std::byte* out, std::size_t length) const {
+    for (int rank = 0; rank < size_; ++rank) {
+      if (rank == rank_) continue;
+      await(slot_of(rank, round).reduced, round);
+      const piece theirs = piece_of(rank, length);
+      std::memcpy(out + theirs.begin, results_by(rank, round) + theirs.begin, theirs.length);
+    }
+  }
+
+  template <class Combine>
+  void fold(std::byte* out, const std::byte* mine, std::uint64_t round, piece part, std::size_t posted_bytes,
+            const Combine& combine) const {
+    const std::byte* so_far = nullptr;
+    for (int rank = 0; rank < size_; ++rank) {
+      if (rank != rank_) await(slot_of(rank, round).posted, round);
+      const std::byte* const next = rank == rank_ ? mine : payload(rank, round, posted_bytes) + part.begin;
+      if (rank != 0) combine(out, so_far, next, part.length);
+      so_far = rank == 0 ? next : out;
+    }
+  }
+
+  [[nodiscard]] node_board& board_of(int rank) const {
+    return *reinterpret_cast<node_board*>(boards_ + stride_ * static_cast<std::size_t>(rank));
+  }
+
+  [[nodiscard]] node_board::slot& slot_of(int rank, std::uint64_t round) const {
+    return board_of(rank).slots[round % node_board::slot_count];
+  }
+
+  [[nodiscard]] std::byte* payload(int rank, std::uint64_t round, std::size_t bytes) const {
+    if (bytes <= sizeof(node_board::slot::tiny)) return slot_of(rank, round).tiny;
+    // In a small exchange, two ranks swap chunks every lap, so that each writes the cache lines it read last.
+    const bool swapped = size_ == 2 && bytes <= most_read_whole / 2 && round / node_board::slot_count % 2 != 0;
+    return slot_of(swapped ? 1 - rank : rank, round).chunk;
+  }
+
+  static std::uint64_t await(const node_board::counter& counter, std::uint64_t round) {
+    const std::uint64_t seen = counter.load(std::memory_order_acquire);
+    return seen >= round ? seen : keep_waiting(counter, round);
+  }
+
+  CUMPI_OUTLINE static std::uint64_t keep_waiting(const node_board::counter& counter, std::uint64_t round) {
+    for (Pause pause;; pause()) {
+      const std::uint64_t seen = counter.load(std::memory_order_acquire);
+      if (seen >= round) return seen;
+    }
+  }
+
+  /// Returns once every rank has left the round that used the same slots a lap ago.
+  void claim(std::uint64_t round) {
+    if (round > finished_by_all_ + node_board::slot_count) await_lap(round);
+  }
+
+  CUMPI_OUTLINE void await_lap(std::uint64_t round) {
+    finished_by_all_ = round;
+    for (int rank = 0; rank < size_; ++rank) {
+      const std::uint64_t seen = await(board_of(rank).finished, round - node_board::slot_count);
+      if (seen < finished_by_all_) finished_by_all_ = seen;
+    }
+  }
+
+  void announce(std::uint64_t round) { slot_of(rank_, round).posted.store(round, std::memory_order_release); }
+  void finish(std::uint64_t round) { board_of(rank_).finished.store(round, std::memory_order_release); }
+
+  /// Whoever posted in this round has left the one before, which saves reading their `finished`.
+  void finish_after_all_posted(std::uint64_t round) {
+    finish(round);
+    finished_by_all_ = round - 1;
+  }
+
+  std::byte* boards_ = nullptr;
+  std::size_t stride_ = 0;
+  int rank_ = 0;
+  int size_ = 0;
+  std::uint64_t round_ = 0;
+  std::uint64_t finished_by_all_ = 0;
+  outbound_copy one_way_copy_;
+};
+
+}  // namespace cumpi::detail
