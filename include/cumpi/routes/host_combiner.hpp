@@ -55,27 +55,27 @@ class host_combiner {
   }
 
   template <class Unit, reduction What>
-  static std::size_t run_in_units(std::byte* out, const std::byte* a, const std::byte* b, std::size_t at,
-                                  std::size_t end) {
-    const std::size_t last = at + (end - at) / sizeof(Unit) * sizeof(Unit);
-#pragma GCC unroll 2
-    for (; at != last; at += sizeof(Unit)) {
-      Unit x;
-      Unit y;
-      std::memcpy(&x, a + at, sizeof x);
-      std::memcpy(&y, b + at, sizeof y);
-      if constexpr (What == reduction::sum) x += y;
-      if constexpr (What == reduction::max) x = x > y ? x : y;
-      if constexpr (What == reduction::min) x = x < y ? x : y;
-      std::memcpy(out + at, &x, sizeof x);
-    }
-    return at;
+  [[gnu::always_inline]] static void combine_one(std::byte* out, const std::byte* a, const std::byte* b,
+                                                 std::size_t at) {
+    Unit x;
+    Unit y;
+    std::memcpy(&x, a + at, sizeof x);
+    std::memcpy(&y, b + at, sizeof y);
+    if constexpr (What == reduction::sum) x += y;
+    if constexpr (What == reduction::max) x = x > y ? x : y;
+    if constexpr (What == reduction::min) x = x < y ? x : y;
+    std::memcpy(out + at, &x, sizeof x);
   }
 
   template <class T, reduction What>
   static void run(std::byte* out, const std::byte* a, const std::byte* b, std::size_t bytes) {
     typedef T lanes __attribute__((vector_size(16)));  // NOLINT(modernize-use-using): an alias loses the attribute
-    run_in_units<T, What>(out, a, b, run_in_units<lanes, What>(out, a, b, 0, bytes), bytes);
+    std::size_t at = 0;
+    for (; at + 2 * sizeof(lanes) <= bytes; at += 2 * sizeof(lanes)) {
+      combine_one<lanes, What>(out, a, b, at);
+      combine_one<lanes, What>(out, a, b, at + sizeof(lanes));
+    }
+    for (; at < bytes; at += sizeof(T)) combine_one<T, What>(out, a, b, at);
   }
 
   CUMPI_OUTLINE void by_mpi(std::byte* out, const std::byte* a, const std::byte* b, std::size_t bytes) const {
