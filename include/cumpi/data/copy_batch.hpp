@@ -47,7 +47,7 @@ class copy_batch {
   CUMPI_COLD void upload(int device, stream_handle stream) {
     if (copies_.empty() || !has_kernels_on(device)) return;
     const std::size_t bytes = copies_.size() * sizeof(planned_copy);
-    table_ = std::make_unique<scratch>(location{memory_kind::device, device}, bytes);
+    table_ = std::make_unique<recycled_memory>(location{memory_kind::device, device}, bytes);
     copy_async(table_->data(), copies_.data(), bytes, stream);
     synchronize(stream);
   }
@@ -89,7 +89,7 @@ class copy_batch {
 
   std::vector<planned_copy> copies_;
   std::vector<launch_plan> launches_;
-  std::unique_ptr<scratch> table_;
+  std::unique_ptr<recycled_memory> table_;
 };
 
 }  // namespace cumpi::detail

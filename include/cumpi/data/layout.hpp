@@ -9,7 +9,7 @@
 
 #include "../platform/config.hpp"
 #include "layout_node.hpp"
-#include "scratch.hpp"
+#include "recycled_memory.hpp"
 
 namespace cumpi::detail {
 

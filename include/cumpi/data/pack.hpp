@@ -10,8 +10,8 @@
 #include "box_walk.hpp"
 #include "kernels.hpp"
 #include "pitched_copy.hpp"
+#include "recycled_memory.hpp"
 #include "region.hpp"
-#include "scratch.hpp"
 
 namespace cumpi::detail {
 
@@ -64,7 +64,7 @@ CUMPI_OUTLINE inline void pack_by_kernel(const packing& job, int device, stream_
 /// For when whatever can address the region cannot address the packed bytes: they pass through pinned memory.
 CUMPI_COLD inline void pack_through_pinned(const packing& job, int device, stream_handle stream) {
   constexpr std::size_t piece = std::size_t{1} << 20U;
-  const scratch pinned({memory_kind::pinned, -1}, piece);
+  const recycled_memory pinned({memory_kind::pinned, -1}, piece);
   const bool by_kernel = job.data.where.on_device();
   if (!by_kernel) synchronize(stream);
   for (std::size_t done = 0; done < job.bytes; done += piece) {

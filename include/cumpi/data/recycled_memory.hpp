@@ -12,18 +12,18 @@ namespace cumpi::detail {
 
 /// Pinned or device memory that is recycled and never freed, because cudaFree waits for every running kernel, and
 /// one of NCCL's may be waiting for this very thread. No work on it may be pending when it is destroyed.
-class CUMPI_SHARED scratch {
+class CUMPI_SHARED recycled_memory {
  public:
   /// A device named in `where` is current.
-  CUMPI_COLD scratch(location where, std::size_t bytes) {
+  CUMPI_COLD recycled_memory(location where, std::size_t bytes) {
     std::size_t capacity = 4096;
     while (capacity < bytes) capacity *= 2;
     block_ = take_spare(where, capacity);
     if (block_ == nullptr) block_ = new block{where, capacity, allocate(where.kind, capacity), nullptr};
   }
-  scratch(const scratch&) = delete;
-  scratch& operator=(const scratch&) = delete;
-  CUMPI_COLD ~scratch() {
+  recycled_memory(const recycled_memory&) = delete;
+  recycled_memory& operator=(const recycled_memory&) = delete;
+  CUMPI_COLD ~recycled_memory() {
     const std::lock_guard<std::mutex> lock(mutex);
     block_->next = spares;
     spares = block_;
@@ -77,7 +77,7 @@ class device_mirrors {
  private:
   struct mirror {
     mirror(int device, std::size_t bytes) : memory({memory_kind::device, device}, bytes) {}
-    scratch memory;
+    recycled_memory memory;
     std::unique_ptr<mirror> next;
   };
 
