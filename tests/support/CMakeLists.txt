@@ -16,11 +16,13 @@ if(NOT CUMPI_HOST_ONLY)
 
   # The options with which `./dev sim` compiles and links a program, one to a line.
   set(includes $<TARGET_PROPERTY:cumpi,INTERFACE_INCLUDE_DIRECTORIES>)
-  set(libraries ${MPI_CXX_LIBRARIES} ${CUDA_cudart_LIBRARY} ${NCCL_LIBRARY})
+  get_property(libraries TARGET MPI::MPI_CXX PROPERTY INTERFACE_LINK_LIBRARIES)
+  list(FILTER libraries INCLUDE REGEX "^/")
+  list(APPEND libraries ${CUDA_cudart_LIBRARY} ${NCCL_LIBRARY})
   list(TRANSFORM libraries REPLACE "^(.*)/[^/]*$" "-Wl,-rpath,\\1" OUTPUT_VARIABLE run_paths)
   set(options
       ${CMAKE_CXX_COMPILER} "-I$<JOIN:${includes},\n-I>"
-      "-D$<JOIN:$<TARGET_PROPERTY:cumpi,INTERFACE_COMPILE_DEFINITIONS>,\n-D>" $<TARGET_OBJECTS:cumpi_kernel_table>
+      -DMPICH_SKIP_MPICXX -DOMPI_SKIP_MPICXX $<TARGET_OBJECTS:cumpi_kernel_table>
       ${libraries} ${run_paths} -Wl,--enable-new-dtags,--allow-shlib-undefined -pthread -ldl)
   list(JOIN options "\n" options)
   file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/sim-command.txt CONTENT "${options}\n"
