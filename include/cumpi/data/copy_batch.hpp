@@ -25,6 +25,10 @@ class copy_batch {
       launches_.push_back({first_array, 0, 0, 0});
     }
     launch_plan& current = launches_.back();
+    // Short blocks from the two ends of an array's rows share cache lines and pages, so one pass halves the misses.
+    const bool is_twin = twin_wanted_ && std::memcmp(&copies_.back().shape, &shape, sizeof shape) == 0;
+    if (is_twin) copies_.back().has_twin = true;
+    twin_wanted_ = !is_twin && shape.block <= longest_twin_block;
     copies_.push_back({from, to, shape, word_for(bits), current.threads});
     current.arrays = std::max(current.arrays, array + 1 - current.first_array);
     current.copies += 1;
@@ -69,9 +73,18 @@ class copy_batch {
     }
   }
 
-  void run_on_host(std::byte* const* arrays) const {
-    for (const planned_copy& copy : copies_) {
-      copy_on_host(address_of(copy.from, arrays), address_of(copy.to, arrays), copy.shape);
+  CUMPI_OUTLINE void run_on_host(std::byte* const* arrays) const {
+    for (auto copy = copies_.begin(); copy != copies_.end(); ++copy) {
+      const std::byte* const from = address_of(copy->from, arrays);
+      std::byte* const to = address_of(copy->to, arrays);
+      if (copy->has_twin) {
+        ++copy;
+        const twin_offsets twin{static_cast<std::ptrdiff_t>(bits_of(address_of(copy->from, arrays)) - bits_of(from)),
+                                static_cast<std::ptrdiff_t>(bits_of(address_of(copy->to, arrays)) - bits_of(to))};
+        copy_on_host<true>(from, to, copy->shape, twin);
+      } else {
+        copy_on_host(from, to, copy->shape);
+      }
     }
   }
 
@@ -89,6 +102,7 @@ class copy_batch {
 
   std::vector<planned_copy> copies_;
   std::vector<launch_plan> launches_;
+  bool twin_wanted_ = false;
   std::unique_ptr<recycled_memory> table_;
 };
 

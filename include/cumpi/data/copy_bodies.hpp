@@ -101,6 +101,7 @@ struct planned_copy {
   copy_shape shape;
   std::size_t word = 1;
   std::size_t packed_begin = 0;  // the first thread that works on it
+  bool has_twin = false;         // the host does the next copy in the same pass
 };
 
 /// Performs a whole table of box copies.
