@@ -49,6 +49,19 @@ bytes shifted(bytes data, std::size_t by) {
   return data;
 }
 
+/// One element at a time, because Open MPI's vector code saturates small integers where its scalar code wraps.
+void reduce_one(const std::byte* in, std::byte* inout, MPI_Datatype type, MPI_Op op) {
+  const bool is_unsigned = type == MPI_UINT8_T || type == MPI_UINT16_T || type == MPI_UINT32_T || type == MPI_UINT64_T;
+  if (!is_unsigned || (op != MPI_MIN && op != MPI_MAX))
+    return static_cast<void>(MPI_Reduce_local(in, inout, 1, type, op));
+  // MPICH 4.0 compares these as signed.
+  std::uint64_t a = 0;
+  std::uint64_t b = 0;
+  std::memcpy(&a, in, size_of(type));
+  std::memcpy(&b, inout, size_of(type));
+  if ((a < b) == (op == MPI_MIN)) std::memcpy(inout, in, size_of(type));
+}
+
 void compare_with_mpi(MPI_Op op, MPI_Datatype type, memory_kind kind, std::size_t misalignment) {
   const reduction operation = reduction_of(op);
   const element of = element_of(type);
@@ -64,10 +77,7 @@ void compare_with_mpi(MPI_Op op, MPI_Datatype type, memory_kind kind, std::size_
     REQUIRE(can_fold_on_device(operation, of));
     fold_on_device(operation, of, in.data() + misalignment, inout.data() + misalignment, count, test_stream());
   }
-  // One element at a time: Open MPI's vector code saturates small integers where its scalar code wraps.
-  for (std::size_t at = 0; at < left.size(); at += left.size() / count) {
-    MPI_Reduce_local(&left[at], &right[at], 1, type, op);
-  }
+  for (std::size_t at = 0; at < left.size(); at += left.size() / count) reduce_one(&left[at], &right[at], type, op);
   CHECK((inout.read() == shifted(right, misalignment)));
 }
 
