@@ -6,11 +6,11 @@ source "$root/scripts/dependencies.sh"
 
 jobs=${CUMPI_JOBS:-$(nproc)}
 
-# Finds the tools, MPI and CUDA, and sets $build to the folder for that combination.
+# prepare [required]: finds the tools, MPI and CUDA, and sets $build to the folder for that combination.
 prepare() {
   need_build_tools
   need_mpi
-  find_cuda
+  find_cuda "${1:-optional}"
   [[ -z $cuda_root ]] || need_nccl
   build=$root/build/$mpi_name
   [[ -n $cuda_root ]] || build+=-host-only
@@ -34,6 +34,8 @@ configure_parts() {
     esac
   done
   [[ -z ${library_prefix:-} ]] || options+=("-DCMAKE_PREFIX_PATH=$library_prefix")
+  local architectures=${CUDAARCHS:-$(gpu_architectures)}
+  [[ -z $architectures ]] || options+=("-DCMAKE_CUDA_ARCHITECTURES=$architectures")
   local extra
   read -ra extra <<<"${CUMPI_CMAKE_OPTIONS:-}"
   locked configure_unless_done "${options[@]}" "${extra[@]}"
@@ -64,16 +66,26 @@ configure_unless_done() {
   done
 }
 
-# Builds targets. A terminal sees the progress; otherwise nothing is printed unless the build fails.
+# Builds targets. A terminal sees the progress; otherwise only warnings and errors are printed.
 build_targets() {
   local ninja=(ninja -C "$build" -j "$jobs" "$@")
-  if [[ -t 2 ]] && [[ $(locked "${ninja[@]}" -n -d explain 2>&1) == *' is dirty'* ]]; then
-    locked "${ninja[@]}" >&2 </dev/null
-  else
-    locked quietly ninja_without_progress "${ninja[@]}"
-  fi
+  NINJA_STATUS='[progress] %f/%t ' locked "${ninja[@]}" 2>&1 </dev/null | show_progress >&2
 }
 
-ninja_without_progress() { NINJA_STATUS='[progress] ' "$@" | grep -v -e '^\[progress\] ' -e '^ninja: Entering' >&2; return "${PIPESTATUS[0]}"; }
+show_progress() {
+  local line shown=0
+  while IFS= read -r line; do
+    case $line in
+      '[progress] '*' Re-checking globbed'* | 'ninja: Entering'* | 'ninja: no work'* | '-- '*) ;;
+      '[progress] '*) [[ ! -t 1 ]] || { printf '\r\e[Kcumpi: building %.60s' "${line#* }" && shown=1; } ;;
+      *)
+        ((shown == 0)) || printf '\r\e[K'
+        shown=0
+        printf '%s\n' "$line"
+        ;;
+    esac
+  done
+  ((shown == 0)) || printf '\r\e[K'
+}
 
 launch() { "$root/scripts/launch" "$build" "$@"; }

@@ -94,17 +94,38 @@ need_mpi() {
   [[ -x $mpi_compiler && -x $mpi_launcher ]] || die "CUMPI_MPI is '${CUMPI_MPI:-}', but that has no mpicxx and mpiexec"
 }
 
-# Sets cuda_root to the CUDA toolkit, or to nothing where there is none or CUMPI_HOST_ONLY is set.
+host_only_wanted() {
+  local value=${CUMPI_HOST_ONLY:-0}
+  [[ ! ${value,,} =~ ^\ *(0|off|no|false)[[:space:]]*$ ]]
+}
+
+# The compute capabilities of this machine's GPUs, as CMake spells them, or nothing.
+gpu_architectures() {
+  nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | grep -Ex '[0-9]+\.[0-9]+' | tr -d . |
+    sort -u | paste -sd';' || true
+}
+
+# find_cuda optional|required: sets cuda_root to the CUDA toolkit, or to nothing. A missing toolkit is installed if
+# it is required, or if there is a GPU to use it on.
 find_cuda() {
   cuda_root=''
-  case ${CUMPI_HOST_ONLY:-0} in 0 | [Oo][Ff][Ff] | [Nn][Oo] | [Ff]alse | FALSE) ;; *) return 0 ;; esac
-  local nvcc
-  for nvcc in "${CUDAToolkit_ROOT:-${CUDA_HOME:-${CUDA_PATH:-/nonexistent}}}/bin/nvcc" "$(command -v nvcc)" /usr/local/cuda/bin/nvcc; do
+  if host_only_wanted; then
+    [[ $1 == optional ]] || die "this command needs CUDA, but CUMPI_HOST_ONLY is set"
+    return
+  fi
+  local nvcc named=${CUDAToolkit_ROOT:-${CUDA_HOME:-${CUDA_PATH:-}}}
+  for nvcc in "${named:+$named/bin/nvcc}" "$(command -v nvcc)" /usr/local/cuda/bin/nvcc; do
     [[ -x $nvcc ]] || continue
     # The nvcc on the PATH may be a wrapper, so ask it where it lives.
     cuda_root=$(realpath "$("$nvcc" --dryrun -E -x cu /dev/null 2>&1 | sed -n 's/^#\$ _HERE_=//p')/..")
-    return 0
+    return
   done
+  if [[ $1 == required || -n $(gpu_architectures) ]] && conda_program >/dev/null; then
+    conda_install cuda-12 cuda-version=12.9 cuda-nvcc-impl cuda-cudart-dev cuda-nvtx-dev libcurand-dev nccl
+  fi
+  [[ ! -e $cache/cuda-12/.complete ]] || cuda_root=$cache/cuda-12
+  [[ -n $cuda_root || $1 == optional ]] ||
+    die "this command needs the CUDA toolkit, 12 or later. Install it and set CUDA_HOME, or install micromamba."
 }
 
 # Sets nccl_root to an NCCL that fits the CUDA toolkit.
@@ -126,7 +147,9 @@ need_libraries() {
   library_prefix=''
   if conda_program >/dev/null || [[ -e $cache/libraries/.complete ]]; then
     conda_install libraries 'catch2=3' cli11 fmt nlohmann_json
-    library_prefix=$cache/libraries
+    # `cumpi-bench report` embeds the JavaScript file of this package, and needs none of its Python.
+    conda_install plotly --no-deps plotly
+    library_prefix="$cache/libraries;$cache/plotly"
     return
   fi
   local missing=()

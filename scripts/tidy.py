@@ -1,0 +1,114 @@
+#!/usr/bin/env python3
+"""Runs clang-tidy on all of the project's C, C++ and CUDA code: tidy.py BUILD [FOLDER_OR_FILE...]
+
+clang-tidy spends most of its time in the standard, Catch2 and cuMPI headers, once for each translation unit. So the
+files of a folder are merged into one unit, and a unit whose files clash is split until they no longer do.
+"""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+DIRECTIVE = re.compile(r"^#\s*(?:include|if|ifdef|ifndef|elif|else|endif)\b.*$", re.MULTILINE)
+NEEDS_GLOBAL_SCOPE = re.compile(r'^(namespace \w|extern "C"|template <>)', re.MULTILINE)
+
+
+def project_files(paths: list[str]) -> list[Path]:
+    command = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "--", *paths]
+    names = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
+    return [ROOT / name for name in names if (ROOT / name).exists()]
+
+
+def preprocessor_options(build: Path) -> dict[Path, list[str]]:
+    """The include folders and macros of each file that the build compiles. Foreign headers count as system headers."""
+    options: dict[Path, list[str]] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        words = shlex.split(re.sub(r"-isystem[ =]", "-I", entry["command"]))
+        own = (f"-I{ROOT}", "-D")
+        options[Path(entry["file"])] = [
+            word if word.startswith(own) and not word.startswith(f"-I{build}") else "-isystem" + word[2:]
+            for word in words
+            if word.startswith(("-I", "-D"))
+        ]
+    return options
+
+
+def group_of(file: Path) -> tuple[str, ...]:
+    """Files with the same key are merged. A file that sets a macro for the headers it includes stays alone."""
+    parts = file.relative_to(ROOT).parts
+    if parts[0] == "include":
+        return ("include",)
+    if file.suffix == ".c" or re.search(r"^#define.*^#include", file.read_text(), re.MULTILINE | re.DOTALL):
+        return parts
+    return (*parts[: 2 if parts[0] == "tests" else 1], file.suffix)
+
+
+def merged_source(files: list[Path], scratch: Path) -> str:
+    """Includes each file, within a namespace of its own where it can live in one."""
+    lines = []
+    for index, file in enumerate(files):
+        text = file.read_text()
+        included = file
+        if file.suffix == ".cu":
+            included = scratch / f"{file.name}.cpp"
+            subprocess.run([ROOT / "tests/sim/host-cuda", file, included], check=True)
+        if file.suffix in (".cpp", ".cu") and len(files) > 1 and not NEEDS_GLOBAL_SCOPE.search(text):
+            lines += [*DIRECTIVE.findall(text), f"namespace file_{index} {{", f'#include "{included}"', "}"]
+        else:
+            lines.append(f'#include "{included}"')
+    return "\n".join(lines) + "\n"
+
+
+def check(files: list[Path], options: dict[Path, list[str]]) -> str:
+    """Returns clang-tidy's complaints about the files."""
+    # A file that only a script compiles borrows the options of the test support.
+    fallback = options[ROOT / "tests/support/array.cpp"]
+    flags = [f"-iquote{file.parent}" for file in files] + [flag for file in files for flag in options.get(file, [])]
+    flags = list(dict.fromkeys(flags + fallback))
+    suffix = files[0].suffix
+    flags += ["-xc"] if suffix == ".c" else ["-std=c++17"]
+    if suffix == ".cu":
+        flags += ["-include", "cumpi_sim/host_cuda.hpp"]
+
+    with tempfile.TemporaryDirectory() as scratch:
+        unit = Path(scratch) / "merged.cpp"
+        unit.write_text(merged_source(files, Path(scratch)))
+        command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", str(unit), "--", "-w", *flags]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+
+    if len(files) > 1 and "[clang-diagnostic-error]" in result.stdout:
+        clash = next(line for line in result.stdout.splitlines() if "[clang-diagnostic-error]" in line)
+        print(f"note: splitting a unit of {len(files)} files, which costs time: {clash}", flush=True)
+        half = len(files) // 2
+        return check(files[:half], options) + check(files[half:], options)
+    return "" if result.returncode == 0 else result.stdout or result.stderr
+
+
+def main() -> int:
+    options = preprocessor_options(Path(sys.argv[1]).resolve())
+    groups: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+    for file in project_files(sys.argv[2:]):
+        is_library_header = file.suffix in (".h", ".hpp") and file.is_relative_to(ROOT / "include")
+        if is_library_header or file.suffix in (".c", ".cpp", ".cu"):
+            groups[group_of(file)].append(file)
+
+    units = sorted(groups.values(), key=len, reverse=True)
+    with ThreadPoolExecutor(int(os.environ.get("CUMPI_JOBS") or os.cpu_count() or 1)) as pool:
+        report = "".join(pool.map(lambda files: check(files, options), units))
+
+    # A complaint about a header comes from every unit that includes it.
+    complaints = re.split(r"^(?=\S+:\d+:\d+: error:)", report, flags=re.MULTILINE)
+    print("".join(dict.fromkeys(complaints)), end="")
+    return 1 if report else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

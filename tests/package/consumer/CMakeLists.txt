@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES CXX)
+
+# Sets BUILD_TESTING, which must not switch on cuMPI's own tests.
+include(CTest)
+
+add_executable(consumer main.cpp)
+if(CUMPI_GIT_URL)
+  include(FetchContent)
+  FetchContent_Declare(cumpi GIT_REPOSITORY ${CUMPI_GIT_URL} GIT_TAG main)
+  FetchContent_MakeAvailable(cumpi)
+else()
+  find_package(cumpi 0.1 REQUIRED)
+  if(NOT CUMPI_HOST_ONLY)
+    set(CMAKE_CUDA_ARCHITECTURES 80)
+    enable_language(CUDA)
+    target_sources(consumer PRIVATE kernels.cu)
+  endif()
+endif()
+target_link_libraries(consumer PRIVATE cumpi::cumpi)
