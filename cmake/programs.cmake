@@ -31,8 +31,10 @@ list(JOIN cumpi_warnings "," cumpi_nvcc_warnings)
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${cumpi_warnings};-Wpedantic>"
                     "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=${cumpi_nvcc_warnings}>")
 
+# nvcc warns when it gets two -O options, where a host compiler takes the last.
+set(cumpi_to_host_compiler $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>)
 # A benchmark built with no build type must still mean something.
-add_compile_options($<$<CONFIG:>:-O2>)
+add_compile_options($<$<CONFIG:>:${cumpi_to_host_compiler}-O2>)
 
 # RUNPATH yields to LD_LIBRARY_PATH, which is how the simulator takes the place of CUDA and NCCL. conda-forge's
 # libraries need the newer libstdc++ that lies beside them, which the loader finds and the linker does not.

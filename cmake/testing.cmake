@@ -5,6 +5,7 @@ if(BUILD_TESTING)
 endif()
 
 set(CUMPI_TEST_OPTIMIZATION -O0 CACHE STRING "Optimisation of the test programs")
+set(cumpi_test_options ${cumpi_to_host_compiler}${CUMPI_TEST_OPTIMIZATION})
 set(CUMPI_DEFAULT_RUNS host:1,2,3,4 sim:1,2,3,4 sim:2,3:route=nccl,peer,staged sim:2,4:gpus=1 sim:4:gpus=2:nodes=2)
 
 # The build folder describes itself to scripts/launch and scripts/dev, and lists its runs for the GPU kit.

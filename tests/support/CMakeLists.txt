@@ -1,4 +1,4 @@
-add_compile_options(${CUMPI_TEST_OPTIMIZATION})
+add_compile_options(${cumpi_test_options})
 
 # What scripts/launch uses.
 add_custom_target(cumpi_launch_tools)
