@@ -46,10 +46,13 @@ inline bool mpi_is_running() {
   return started != 0 && finished == 0;
 }
 
+/// Remembered at start-up, so that a thread which must not call MPI can still name its rank.
+CUMPI_SHARED inline int known_world_rank = -1;
+
 /// For messages: -1 while MPI is not running.
 CUMPI_COLD inline int world_rank_if_known() {
-  int rank = -1;
-  if (mpi_is_running()) PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  int rank = known_world_rank;
+  if (rank < 0 && mpi_is_running()) PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
   return rank;
 }
 

@@ -6,6 +6,7 @@
 #include <climits>
 #include <cstddef>
 #include <utility>
+#include <vector>
 
 #include "error.hpp"
 
@@ -103,6 +104,20 @@ inline bool is_predefined(MPI_Datatype type) {
 #endif
   return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_REAL || combiner == MPI_COMBINER_F90_COMPLEX ||
          combiner == MPI_COMBINER_F90_INTEGER;
+}
+
+/// MPI_UNDEFINED for a process of another job.
+CUMPI_COLD inline std::vector<int> world_ranks_of(MPI_Group group) {
+  int size = 0;
+  check_mpi(PMPI_Group_size(group, &size), "MPI_Group_size");
+  std::vector<int> own(static_cast<std::size_t>(size));
+  for (std::size_t rank = 0; rank < own.size(); ++rank) own[rank] = static_cast<int>(rank);
+  std::vector<int> translated(own.size());
+  MPI_Group world = MPI_GROUP_NULL;
+  PMPI_Comm_group(MPI_COMM_WORLD, &world);
+  if (size > 0) PMPI_Group_translate_ranks(group, size, own.data(), world, translated.data());
+  PMPI_Group_free(&world);
+  return translated;
 }
 
 inline std::size_t bytes_in(const MPI_Status& status) {

@@ -1,0 +1,172 @@
+// Reusable staging memory, so that the steady state allocates nothing.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <utility>
+#include <vector>
+
+#include "../platform/cuda.hpp"
+#include "region.hpp"
+
+namespace cumpi::detail {
+
+class pool;
+
+/// A block on loan from a pool.
+class loan {
+ public:
+  loan() = default;
+  loan(pool& owner, std::byte* data, std::size_t capacity) : owner_(&owner), data_(data), capacity_(capacity) {}
+  loan(loan&& other) noexcept { swap(other); }
+  loan& operator=(loan&& other) noexcept {
+    swap(other);
+    other.release();
+    return *this;
+  }
+  ~loan() { release(); }
+
+  explicit operator bool() const { return data_ != nullptr; }
+  [[nodiscard]] std::byte* data() const { return data_; }
+  [[nodiscard]] inline location where() const;
+  [[nodiscard]] region part(std::size_t offset, std::size_t bytes) const {
+    return dense_region(data_ + offset, bytes, where());
+  }
+  inline void release() noexcept;
+
+ private:
+  void swap(loan& other) noexcept {
+    std::swap(owner_, other.owner_);
+    std::swap(data_, other.data_);
+    std::swap(capacity_, other.capacity_);
+  }
+
+  pool* owner_ = nullptr;
+  std::byte* data_ = nullptr;
+  std::size_t capacity_ = 0;
+};
+
+/// Blocks of one kind of memory, in power-of-two sizes. Pinned memory is slow to get and scarce, so that pool never
+/// holds more than `budget` and then refuses. The others always lend, and keep at most `budget` for reuse.
+class pool {
+ public:
+  pool(location where, std::size_t budget) : where_(where), budget_(budget) {}
+  pool(const pool&) = delete;
+  pool& operator=(const pool&) = delete;
+
+  [[nodiscard]] location where() const { return where_; }
+  [[nodiscard]] std::size_t bytes_held() const { return held_; }
+
+  /// Empty when there is no room.
+  CUMPI_OUTLINE loan try_take(std::size_t bytes) {
+    const std::size_t capacity = bytes > budget_ ? bytes : std::size_t{1} << class_of_size(bytes);
+    if (capacity > budget_ || idle_[class_of_size(capacity)].empty()) return grow(capacity);
+    std::vector<std::byte*>& idle = idle_[class_of_size(capacity)];
+    std::byte* data = idle.back();
+    idle.pop_back();
+    idle_bytes_ -= capacity;
+    return {*this, data, capacity};
+  }
+
+  CUMPI_OUTLINE loan take(std::size_t bytes) {
+    loan block = try_take(bytes);
+    if (!block) fail_in("staging", MPI_ERR_NO_MEM, "out of %s memory for %zu bytes", name_of(where_.kind), bytes);
+    return block;
+  }
+
+  CUMPI_OUTLINE void give_back(std::byte* data, std::size_t capacity) noexcept {
+    if (!is_pinned() && idle_bytes_ + capacity > budget_) return free_block(data, capacity);
+    idle_[class_of_size(capacity)].push_back(data);
+    idle_bytes_ += capacity;
+  }
+
+  /// Frees what is not on loan; a pinned pool must have nothing on loan.
+  CUMPI_COLD void trim() noexcept {
+    for (unsigned size_class = 0; size_class < classes; ++size_class) {
+      for (std::byte* data : idle_[size_class]) {
+        if (!is_pinned()) free_block(data, std::size_t{1} << size_class);
+      }
+      idle_[size_class].clear();
+    }
+    for (std::byte* slab : slabs_) deallocate(where_.kind, slab);
+    slabs_.clear();
+    idle_bytes_ = 0;
+  }
+
+ private:
+  static constexpr unsigned classes = 40;
+  static constexpr std::size_t slab_bytes = std::size_t{1} << 20;
+  static constexpr std::size_t mapped_from = std::size_t{1} << 17;
+
+  static unsigned class_of_size(std::size_t bytes) {
+    return bytes <= 64 ? 6 : 64 - static_cast<unsigned>(__builtin_clzll(bytes - 1));
+  }
+
+  [[nodiscard]] bool is_pinned() const { return where_.kind == memory_kind::pinned; }
+
+  /// Large host blocks are mapped without reserve: one that waits for a message or mirrors sparse data costs only the
+  /// pages that get written.
+  [[nodiscard]] bool is_mapped(std::size_t capacity) const {
+    return where_.kind == memory_kind::host && capacity >= mapped_from;
+  }
+
+  CUMPI_COLD loan grow(std::size_t capacity) {
+    if (is_pinned()) return carve_slab(capacity);
+    std::byte* data = new_block(capacity);
+    if (data == nullptr) {
+      trim();
+      data = new_block(capacity);
+    }
+    return data == nullptr ? loan() : loan(*this, data, capacity);
+  }
+
+  CUMPI_COLD loan carve_slab(std::size_t capacity) {
+    const std::size_t bytes = capacity < slab_bytes ? slab_bytes : capacity;
+    if (exhausted_ || held_ + bytes > budget_) return {};
+    std::byte* slab = new_block(bytes);
+    exhausted_ = slab == nullptr;
+    if (exhausted_) return {};
+    slabs_.push_back(slab);
+    for (std::size_t offset = capacity; offset < bytes; offset += capacity) give_back(slab + offset, capacity);
+    return {*this, slab, capacity};
+  }
+
+  CUMPI_COLD std::byte* new_block(std::size_t capacity) {
+    std::byte* data = nullptr;
+    if (is_mapped(capacity)) {
+      void* mapped =
+          mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+      if (mapped != MAP_FAILED) data = static_cast<std::byte*>(mapped);
+    } else {
+      const device_scope scope(where_.device);
+      data = try_allocate(where_.kind, capacity);
+    }
+    if (data != nullptr) held_ += capacity;
+    return data;
+  }
+
+  CUMPI_COLD void free_block(std::byte* data, std::size_t capacity) noexcept {
+    held_ -= capacity;
+    if (is_mapped(capacity)) {
+      munmap(data, capacity);
+    } else {
+      deallocate(where_.kind, data);
+    }
+  }
+
+  location where_;
+  std::size_t budget_;
+  std::size_t held_ = 0;
+  std::size_t idle_bytes_ = 0;
+  bool exhausted_ = false;
+  std::vector<std::byte*> idle_[classes];
+  std::vector<std::byte*> slabs_;
+};
+
+inline location loan::where() const { return owner_->where(); }
+
+inline void loan::release() noexcept {
+  if (data_ != nullptr) owner_->give_back(std::exchange(data_, nullptr), capacity_);
+}
+
+}  // namespace cumpi::detail

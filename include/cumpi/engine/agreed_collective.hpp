@@ -1,0 +1,331 @@
+// A collective whose ranks first agree on a route, and then run its plan on NCCL or as messages.
+//
+// Nothing that starts after the call has returned may be an MPI collective on the user's communicator: the program's
+// next one could overtake it. So a non-blocking call never goes back to MPI after the agreement.
+#pragma once
+
+#include "agreement.hpp"
+#include "fold.hpp"
+#include "messages.hpp"
+#include "open_collective.hpp"
+#include "plan.hpp"
+
+namespace cumpi::detail {
+
+/// Tells a blocking caller that the ranks have agreed to leave the collective to MPI.
+enum class handed_back : std::uint8_t { no, with_device_data, all_on_host };
+
+class agreed_collective final : public collective_operation, launchable, public recycled<agreed_collective> {
+ public:
+  /// `verdict` is null for a non-blocking call.
+  agreed_collective(const collective& arguments, const shape& buffers, comm_state& on, handed_back* verdict)
+      : collective_operation(arguments, buffers, on), verdict_(verdict), plan_(plan::take()) {}
+
+  ~agreed_collective() override { plan_.give_back(); }
+
+  void post() {
+    choose_device();
+    if (c.reduces()) classify_reduction();
+    describe_self();
+    if (const int code = agreed_.begin(comm.handle, &native_)) note_mpi_error(code);
+    set_urgent(true);
+    wake();
+  }
+
+  bool advance() override {
+    switch (phase_) {
+      case phase::agreeing:
+        if (mpi_code == MPI_SUCCESS && !test_native(native_, MPI_STATUS_IGNORE)) return false;
+        if (mpi_code != MPI_SUCCESS || arguments_differ()) return true;
+        if (nccl_suits()) {
+          carrier =
+              &engine().nccl.communicators.require(agreed_.team, team_purpose::collectives, comm.world_ranks, device_);
+        }
+        phase_ = phase::forming;
+        [[fallthrough]];
+      case phase::forming:
+        if (carrier != nullptr && carrier->state == availability::pending) return false;
+        if (!settle_route()) return true;
+        phase_ = phase::preparing;
+        [[fallthrough]];
+      case phase::preparing:
+        if (!buffers_are_usable() || !copied_.reached()) return false;
+        lay_out_round();
+        phase_ = phase::packing;
+        [[fallthrough]];
+      case phase::packing:
+        if (!copied_.reached()) return false;
+        launch_round();
+        [[fallthrough]];
+      case phase::carrying:
+        if (!pieces_have_moved()) return false;
+        copy_pieces(false);
+        phase_ = phase::unpacking;
+        [[fallthrough]];
+      case phase::unpacking:
+        if (!copied_.reached()) return false;
+        if (++round_ == rounds()) return true;
+        if (c.reduces()) fold();
+        phase_ = phase::preparing;
+        return advance();
+    }
+    return false;
+  }
+
+  CUMPI_COLD void report() const override {
+    if (phase_ <= phase::forming) {
+      return report_waiting("not chosen yet", phase_ == phase::agreeing ? "the other ranks" : "NCCL's set-up");
+    }
+    report_waiting(name_of(via_), phase_ == phase::preparing ? "the default stream" : "the transfer");
+  }
+
+ private:
+  enum class phase : std::uint8_t { agreeing, forming, preparing, packing, carrying, unpacking };
+
+  /// A rank with no data still needs a GPU to take part in NCCL.
+  void choose_device() {
+    device_ = send_gpu != nullptr ? send_gpu : recv_gpu;
+    if (device_ != nullptr) comm.collective_device = device_->device;
+    if (local.bytes() > 0 || !engine().ranks.has_gpus) return;
+    if (comm.collective_device < 0 && thread_has_context()) comm.collective_device = current_device();
+    if (comm.collective_device >= 0) device_ = &engine().staging.gpu_at(comm.collective_device);
+  }
+
+  void classify_reduction() {
+    if (c.op.kind == reduction::other) c.op.kind = reduction_of(c.op.op);
+    if (c.op.type == element::other) c.op.type = element_of(c.send.type);
+    const bool nccl_has_it = c.kind != pattern::scan && c.kind != pattern::exscan && !c.recv.varied;
+    if (nccl_has_it) nccl_reduction_ = nccl_reduction_for(c.op.kind, c.op.type);
+    if (device_ == nullptr) return;
+    const device_scope scope(device_->device);
+    folds_on_device_ = c.op.device_fold != nullptr || can_fold_on_device(c.op.kind, c.op.type);
+  }
+
+  void describe_self() {
+    runtime& all = engine();
+    agreed_.team = team_share(comm.rank, all.ranks.rank, device_ != nullptr ? device_->identity : 0);
+    agreed_.clock = all.nccl.order.clock();
+    agreed_.ticket = comm.leader == all.ranks.rank ? ++all.collectives_led : 0;
+    agreed_.bytes = local.bytes();
+    agreed_.any_on_device = local.uses_device();
+    agreed_.any_elsewhere = (local.send.bytes > 0 && (send_gpu == nullptr || send_gpu != device_)) ||
+                            (local.recv.bytes > 0 && (recv_gpu == nullptr || recv_gpu != device_));
+    agreed_.any_without_fold = c.reduces() && !folds_on_device_;
+    const unsigned form = (verdict_ != nullptr ? 1U : 0U) + (c.send.varied || c.recv.varied ? 2U : 0U);
+    agreed_.compare(agreement::operation_kind, static_cast<unsigned>(c.kind) * 4 + form);
+    agreed_.compare(agreement::root, static_cast<std::uint64_t>(c.root));
+    agreed_.compare(agreement::size, local.common_bytes(c, comm).value_or(0));
+    agreed_.compare(agreement::datatype, static_cast<std::uint64_t>(c.op.type));
+    agreed_.compare(agreement::reduction_kind, static_cast<std::uint64_t>(c.op.kind));
+  }
+
+  bool arguments_differ() {
+    const agreement::argument which = agreed_.first_mismatch();
+    if (which == agreement::arguments) return false;
+    const auto least = static_cast<unsigned long long>(agreed_.smallest(which));
+    const auto most = static_cast<unsigned long long>(agreed_.largest[which]);
+    if (which == agreement::root) {
+      set_failure(MPI_ERR_ROOT, "the ranks disagree on the root (%llu and %llu)", least, most);
+    } else if (which == agreement::size) {
+      set_failure(MPI_ERR_COUNT, "the ranks disagree on the size (%llu and %llu bytes)", least, most);
+    } else if (which == agreement::datatype) {
+      set_failure(MPI_ERR_TYPE, "the ranks disagree on the datatype");
+    } else if (which == agreement::reduction_kind) {
+      set_failure(MPI_ERR_OP, "the ranks disagree on the reduction operation");
+    } else {
+      set_failure(MPI_ERR_OTHER, "the ranks disagree on the operation: some are in another collective");
+    }
+    return true;
+  }
+
+  [[nodiscard]] bool stays_on_device() const {
+    return agreed_.any_on_device != 0 && agreed_.any_elsewhere == 0 &&
+           agreed_.bytes > engine().ranks.sizes.small_collective_bytes;
+  }
+
+  [[nodiscard]] bool nccl_suits() const {
+    return stays_on_device() && engine().ranks.options.allows_nccl() && comm.size > 1 &&
+           (nccl_reduction_ || agreed_.any_without_fold == 0);
+  }
+
+  /// False if nothing is left for this operation to do.
+  bool settle_route() {
+    if (carrier != nullptr && carrier->state == availability::no) carrier = nullptr;
+    const bool by_peer =
+        stays_on_device() && comm.within_node && engine().ranks.options.allows_peer() && agreed_.any_without_fold == 0;
+    if (carrier == nullptr && !by_peer && verdict_ != nullptr) {
+      *verdict_ = agreed_.any_on_device != 0 ? handed_back::with_device_data : handed_back::all_on_host;
+      return false;
+    }
+    via_ = carrier != nullptr ? route::nccl : by_peer ? route::peer : local.uses_device() ? route::staged : route::mpi;
+    count_collective(via_, local.bytes(),
+                     carrier != nullptr ? "device memory on distinct GPUs"
+                     : by_peer          ? "device memory within a node, which NCCL does not serve"
+                                        : "non-blocking, and no direct route serves all ranks");
+    const bool nccl_moves_it = c.kind == pattern::bcast || (c.kind == pattern::allgather && !c.recv.varied);
+    whole_on_nccl_ = carrier != nullptr && (nccl_reduction_ || nccl_moves_it);
+    return agreed_.bytes > 0;
+  }
+
+  [[nodiscard]] int rounds() const { return !whole_on_nccl_ && (c.reduces() || c.kind == pattern::bcast) ? 2 : 1; }
+
+  void lay_out_round() {
+    plan_.pieces.clear();
+    if (whole_on_nccl_) {
+      lay_out_for_nccl();
+    } else if (c.kind == pattern::bcast) {
+      plan_.broadcast(c, local, comm, round_);
+    } else if (!c.reduces()) {
+      plan_.exchange(c, local, comm);
+    } else if (round_ == 0) {
+      plan_.gather_slices(c, local, comm, folds_on_device_ ? device_ : nullptr);
+    } else {
+      plan_.hand_out_slices(c, local, comm);
+    }
+    place_on_wire();
+    copy_pieces(true);
+  }
+
+  /// At most two pieces: the input, then the output.
+  void lay_out_for_nccl() {
+    const std::size_t alignment = c.reduces() ? size_of(c.send.type) : 1;
+    const region in = !local.in_place ? (local.send.blocks > 0 ? local.send.part(0) : region{})
+                      : c.reduces()   ? local.recv.part(0)
+                                      : local.recv.block(comm.rank);
+    plan_.send(in, 0, bits_of(in.first) % alignment != 0);
+    if (local.recv.blocks == 0) return;
+    // In place, MPI wants a rank's share at the start of the buffer, where NCCL may still be reading.
+    const bool scatters = c.kind == pattern::reduce_scatter;
+    const region out = scatters ? local.recv.slice(0, c.recv.count) : local.recv.part(0);
+    plan_.receive(out, 0, (scatters && local.in_place) || bits_of(out.first) % alignment != 0);
+  }
+
+  /// Gives each piece that cannot travel as it is a part of one scratch block.
+  void place_on_wire() {
+    const auto repeats = [](const piece* before, const piece& next) {
+      return before != nullptr && next.outgoing && before->data.first == next.data.first &&
+             before->data.bytes == next.data.bytes;
+    };
+    for (const bool measuring : {true, false}) {
+      std::size_t used = 0;
+      const piece* previous_out = nullptr;
+      for (piece& each : plan_.pieces) {
+        each.copied = each.copied || (carrier != nullptr && !each.data.dense());
+        if (!each.copied) {
+          each.wire = each.data;
+        } else if (c.kind == pattern::allgather && repeats(previous_out, each)) {
+          each.wire = previous_out->wire;
+        } else {
+          if (!measuring) each.wire = wire_.part(used, each.data.bytes);
+          used += (each.data.bytes + 15) / 16 * 16;
+        }
+        if (each.outgoing) previous_out = &each;
+      }
+      if (used == 0) return;
+      if (measuring)
+        wire_ = device_ != nullptr ? device_->memory.take(used) : engine().staging.take_host(used, nullptr);
+    }
+  }
+
+  CUMPI_OUTLINE void copy_pieces(bool outgoing) {
+    const device_scope scope(device_ != nullptr ? device_->device : -1);
+    const std::byte* previous = nullptr;
+    for (const piece& each : plan_.pieces) {
+      if (!each.copied || each.outgoing != outgoing || each.wire.first == previous) continue;
+      previous = each.wire.first;
+      pack_either_way(outgoing ? direction::pack : direction::unpack, each.data, 0, each.wire,
+                      device_ != nullptr ? device_->outbound : nullptr);
+    }
+    if (previous != nullptr && device_ != nullptr) copied_.set(*device_, device_->outbound);
+  }
+
+  void launch_round() {
+    runtime& all = engine();
+    phase_ = phase::carrying;
+    moved_ = 0;
+    const auto leader = static_cast<std::uint64_t>(comm.leader);
+    if (carrier != nullptr) {
+      on_nccl_ = true;
+      leave();
+      return all.nccl.carry_collective(*this, agreed_.clock,
+                                       agreed_.ticket << 25U | leader << 1U | (round_ == 0 ? 0U : 1U));
+    }
+    // Collectives that are open together differ in their leader or in its ticket.
+    const auto size = static_cast<std::uint64_t>(all.ranks.size);
+    const auto tags = static_cast<std::uint64_t>(all.ranks.largest_tag);
+    const auto tag = static_cast<int>((agreed_.ticket * size + leader) % (tags < size ? tags : tags / size * size));
+    comm_state& private_comm = state_of(all.pieces_comm);
+    for (piece& each : plan_.pieces) {
+      const int peer = comm.world_ranks[static_cast<std::size_t>(each.peer)];
+      each.message = each.outgoing ? &post_send(call, private_comm, each.wire, peer, tag, send_mode::standard)
+                                   : &post_receive(call, private_comm, each.wire, peer, tag);
+    }
+  }
+
+  bool pieces_have_moved() {
+    if (carrier != nullptr) return !on_nccl_;
+    for (; moved_ < plan_.pieces.size(); ++moved_) {
+      operation* message = plan_.pieces[moved_].message;
+      if (!message->step()) return false;
+      inherit_error(*message);
+      delete message;
+    }
+    return true;
+  }
+
+  void fold() {
+    const auto length = static_cast<std::size_t>(plan_.slice_length);
+    if (length == 0) return;
+    for (int rank = 1; rank < comm.size; ++rank) {
+      if (const int code = fold_into(plan_.slot(rank - 1), plan_.slot(rank), plan_.slice_length, c.send.type, c.op,
+                                     folds_on_device_ ? device_ : nullptr)) {
+        mpi_code = code;
+      }
+    }
+    if (folds_on_device_) copied_.set(*device_, device_->outbound);
+  }
+
+  void enqueue(stream_handle stream) override {
+    const nccl_handle nccl = carrier->nccl;
+    if (!whole_on_nccl_) {
+      nccl_group_start();
+      for (const piece& each : plan_.pieces) {
+        if (each.outgoing) nccl_send(each.wire.first, each.wire.bytes, each.peer, nccl, stream);
+        if (!each.outgoing) nccl_recv(each.wire.first, each.wire.bytes, each.peer, nccl, stream);
+      }
+      return nccl_group_end(nccl);
+    }
+    const region& in = plan_.pieces.front().wire;
+    std::byte* out = plan_.pieces.back().wire.first;
+    if (c.kind == pattern::bcast) return nccl_broadcast(in.first, in.bytes, c.root, nccl, stream);
+    if (c.kind == pattern::allgather) return nccl_allgather(in.first, out, in.bytes, nccl, stream);
+    const auto [type, op, per_element] = *nccl_reduction_;
+    const std::size_t count = static_cast<std::size_t>(c.recv.count) * per_element;
+    if (c.kind == pattern::reduce) return nccl_reduce(in.first, out, count, type, op, c.root, nccl, stream);
+    if (c.kind == pattern::allreduce) return nccl_allreduce(in.first, out, count, type, op, nccl, stream);
+    nccl_reduce_scatter(in.first, out, count, type, op, nccl, stream);
+  }
+
+  void completed() override {
+    on_nccl_ = false;
+    wake();
+  }
+
+  handed_back* verdict_;
+  plan& plan_;
+  phase phase_ = phase::agreeing;
+  route via_ = route::mpi;
+  int round_ = 0;
+  std::size_t moved_ = 0;
+  bool whole_on_nccl_ = false;  ///< One NCCL call does it all, in place of the plan's pieces.
+  bool on_nccl_ = false;
+  bool folds_on_device_ = false;
+  std::optional<nccl_reduction> nccl_reduction_;
+  gpu* device_ = nullptr;
+  agreement agreed_{};
+  MPI_Request native_ = MPI_REQUEST_NULL;
+  loan wire_;
+  marker copied_;
+};
+
+}  // namespace cumpi::detail

@@ -1,0 +1,72 @@
+// One small reduction in which the ranks of a collective learn enough of each other to choose the same route.
+#pragma once
+
+#include "../routes/nccl_reduction.hpp"
+#include "shape.hpp"
+
+namespace cumpi::detail {
+
+struct agreement {
+  /// Arguments that must be the same on all ranks.
+  enum argument : std::uint8_t { operation_kind, root, size, datatype, reduction_kind, arguments };
+
+  std::uint64_t team;  ///< Summed; of every other field the largest is kept.
+  std::uint64_t clock;
+  std::uint64_t ticket;  ///< The leader's count of collectives, which names this one.
+  std::uint64_t bytes;
+  std::uint64_t any_on_device;
+  std::uint64_t any_elsewhere;  ///< On the host, or on two GPUs.
+  std::uint64_t any_without_fold;
+  std::uint64_t largest[arguments];
+  std::uint64_t largest_inverted[arguments];
+
+  void compare(argument which, std::uint64_t value) {
+    largest[which] = value;
+    largest_inverted[which] = ~value;
+  }
+  [[nodiscard]] std::uint64_t smallest(int which) const { return ~largest_inverted[which]; }
+
+  static constexpr int words = 7 + 2 * arguments;
+
+  CUMPI_COLD static void combine(void* in, void* inout, int* count, MPI_Datatype*) {
+    const auto* from = static_cast<const std::uint64_t*>(in);
+    auto* to = static_cast<std::uint64_t*>(inout);
+    for (int word = 0; word < *count * words; ++word) {
+      to[word] = word % words == 0 ? to[word] + from[word] : to[word] > from[word] ? to[word] : from[word];
+    }
+  }
+
+  /// Posts the reduction, in place.
+  int begin(MPI_Comm comm, MPI_Request* request) {
+    runtime& all = engine();
+    if (all.agreement_op == MPI_OP_NULL) {
+      check_mpi(PMPI_Type_contiguous(words, MPI_UINT64_T, &all.agreement_type), "MPI_Type_contiguous");
+      check_mpi(PMPI_Type_commit(&all.agreement_type), "MPI_Type_commit");
+      check_mpi(PMPI_Op_create(&combine, 1, &all.agreement_op), "MPI_Op_create");
+    }
+    return PMPI_Iallreduce(MPI_IN_PLACE, this, 1, all.agreement_type, all.agreement_op, comm, request);
+  }
+
+  /// The first argument on which the ranks differ, or `arguments`.
+  [[nodiscard]] argument first_mismatch() const {
+    int which = 0;
+    while (which < arguments && largest[which] == smallest(which)) ++which;
+    return static_cast<argument>(which);
+  }
+};
+static_assert(sizeof(agreement) == agreement::words * sizeof(std::uint64_t));
+
+/// Whether the ranks agree before this collective. They must all answer alike, from what each knows alone.
+inline bool needs_agreement(const collective& c, const shape& local, comm_state& comm) {
+  const job& ranks = *process.ranks;
+  if (comm.inter) return false;
+  if (!ranks.options.check) {
+    if (!ranks.has_gpus || !ranks.options.allows_peer()) return false;
+    const std::optional<std::size_t> bytes = local.common_bytes(c, comm);
+    if (bytes && *bytes <= ranks.sizes.small_collective_bytes) return false;
+  }
+  comm.survey(ranks);
+  return comm.within_job;
+}
+
+}  // namespace cumpi::detail

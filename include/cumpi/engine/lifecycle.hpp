@@ -1,0 +1,110 @@
+// Start-up, and the shutdown that MPI_Finalize triggers.
+#pragma once
+
+#include "binding.hpp"
+#include "fence.hpp"
+
+namespace cumpi {
+
+/// This rank's counts since start-up. Without GPUs in the job, calls that go straight to MPI are not counted.
+inline usage statistics() {
+  if (!detail::engine_runs()) return detail::counted;
+  const detail::held lock(detail::engine().mutex);
+  usage now = detail::counted;
+  now.staging_bytes = detail::engine().staging.bytes_held() + detail::engine().chunks.bytes_held();
+  return now;
+}
+
+namespace detail {
+
+/// Requests that the program has freed still complete. A receive that nothing has matched by now never will.
+CUMPI_COLD inline void drain(call_site call) {
+  runtime& all = engine();
+  const auto settled = [&] {
+    const held lock(all.mutex);
+    poll_locked(call);
+    for (const operation* each : all.operations) {
+      if (each != nullptr && each->detached && each->must_finish()) return false;
+    }
+    return all.nccl.order.idle();
+  };
+  wait_until(call, settled);
+  fence(call, all.control.comm);
+  for (operation* each : all.operations) {
+    if (each != nullptr && each->detached) each->cancel();
+  }
+  wait_until(call, settled);
+}
+
+CUMPI_COLD inline void stop_engine() {
+  const call_site call{"MPI_Finalize"};
+  runtime& all = engine();
+  drain(call);
+  const bool cuda_too = all.staging.contexts_are_alive();
+  if (cuda_too) all.chunks.close_mappings();
+  fence(call, all.control.comm);
+  poll(call);
+  all.nccl.release(cuda_too);
+  all.chunks.release(cuda_too);
+  all.control.close();
+  PMPI_Comm_free(&all.pieces_comm);
+  if (all.agreement_op != MPI_OP_NULL) {
+    PMPI_Op_free(&all.agreement_op);
+    PMPI_Type_free(&all.agreement_type);
+  }
+  all.staging.release(cuda_too);
+  // The object stays, for the sake of requests that the program has left open; nothing will use it again.
+  process.stopped_engine = std::exchange(process.engine, nullptr);
+}
+
+/// MPI_Finalize deletes the attributes of MPI_COMM_SELF first, while MPI still works, whoever calls it.
+CUMPI_COLD inline int on_finalize(MPI_Comm, int, void*, void*) {
+  try {
+    if (engine_runs()) stop_engine();
+  } catch (const error& failure) {
+    end_job(failure.what());
+  }
+  PMPI_Comm_delete_attr(MPI_COMM_WORLD, process.comm_keyval);
+  PMPI_Comm_free_keyval(&process.comm_keyval);
+  process.world = nullptr;
+  delete std::exchange(process.ranks, nullptr);
+  process.has_stopped = true;
+  return MPI_SUCCESS;
+}
+
+CUMPI_COLD inline void set_up(call_site call) {
+  PMPI_Comm_rank(MPI_COMM_WORLD, &known_world_rank);
+  process.ranks = new job(call);
+  const job& ranks = *process.ranks;
+  log_routes = ranks.options.log;
+  int threading = MPI_THREAD_SINGLE;
+  PMPI_Query_thread(&threading);
+  if (threading == MPI_THREAD_MULTIPLE) errors_returned::mutex.enable();
+
+  check_mpi(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, &comm_state::on_delete, &process.comm_keyval, nullptr),
+            call.name);
+  process.world = &attach_state(MPI_COMM_WORLD);
+  if (ranks.has_gpus || ranks.options.timeout > 0 || ranks.options.check) {
+    process.engine = new runtime(ranks);
+    if (threading == MPI_THREAD_MULTIPLE) engine().mutex.enable();
+  }
+  int finalize_keyval = MPI_KEYVAL_INVALID;
+  check_mpi(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, &on_finalize, &finalize_keyval, nullptr), call.name);
+  check_mpi(PMPI_Comm_set_attr(MPI_COMM_SELF, finalize_keyval, nullptr), call.name);
+  PMPI_Comm_free_keyval(&finalize_keyval);
+}
+
+/// MPI must be running. Collective over the world; later calls only bind.
+CUMPI_COLD inline void start(call_site call, bool bind_device) {
+  const bool first = !started();
+  if (first) set_up(call);
+  // Collective even where nothing is bound, since the programs of one job may start through different front ends.
+  const auto bind = [bind_device] {
+    if (bind_device) bind_to_gpu(*process.ranks);
+  };
+  first ? on_all_or_none(call, MPI_COMM_WORLD, bind) : bind();
+  if (log_routes && (first || bind_device)) log_device(*process.ranks);
+}
+
+}  // namespace detail
+}  // namespace cumpi

@@ -1,0 +1,125 @@
+// Calls that take buffers but do not communicate: Reduce_local, Pack and Unpack.
+#pragma once
+
+#include "../platform/large_count.hpp"
+#include "fold.hpp"
+#include "progress.hpp"
+
+namespace cumpi::detail {
+
+/// Copies between any two memories, after the default stream, and waits for it.
+CUMPI_OUTLINE inline void pack_now(call_site call, direction way, const region& data, const region& packed) {
+  if (data.where.on_device()) wait_for_default_stream(call, data.where.device);
+  if (packed.where.on_device()) wait_for_default_stream(call, packed.where.device);
+  const held lock(engine().mutex);
+  gpu* device = engine().staging.gpu_of(data.where.on_device() ? data.where : packed.where);
+  marker copied;
+  if (way == direction::pack) start_pack(device, data, 0, packed, copied);
+  if (way == direction::unpack) start_unpack(device, packed, data, 0, copied);
+  wait_for(call, copied);
+}
+
+/// False if neither side is on a device, so that MPI can do it.
+CUMPI_OUTLINE inline bool pack_on_device(call_site call, direction way, const void* buffer, MPI_Count count,
+                                         MPI_Datatype type, const void* packed, MPI_Count size, MPI_Count& position) {
+  const bool packs = way == direction::pack;
+  check_buffer(call, packs ? "inbuf" : "outbuf", buffer, packs ? "incount" : "outcount", count, type);
+  const region data = resolve(call, packs ? "inbuf" : "outbuf", buffer, count, type);
+  if (!data.where.on_device() && !locate(packed).on_device()) return false;
+  const auto bytes = static_cast<MPI_Count>(data.bytes);
+  if (position < 0 || position + bytes > size) {
+    fail_in(call.name, MPI_ERR_TRUNCATE, "%zu bytes from position %lld do not fit a packed buffer of %lld", data.bytes,
+            static_cast<long long>(position), static_cast<long long>(size));
+  }
+  check_pointer(call, packs ? "outbuf" : "inbuf", packed, data.bytes);
+  pack_now(call, way, data, resolve(call, packs ? "outbuf" : "inbuf", displaced(packed, position), bytes, MPI_BYTE));
+  position += bytes;
+  return true;
+}
+
+template <class Count>
+bool packed_by_us(call_site call, direction way, const void* buffer, Count count, MPI_Datatype type, const void* packed,
+                  Count size, Count* position) {
+  if (!job_has_gpus() || position == nullptr) return false;
+  MPI_Count at = *position;
+  if (!pack_on_device(call, way, buffer, count, type, packed, size, at)) return false;
+  *position = static_cast<Count>(at);
+  return true;
+}
+
+template <class Count>
+int pack_into(call_site call, const void* in, Count count, MPI_Datatype type, void* out, Count size, Count* position,
+              MPI_Comm comm) {
+  if (packed_by_us(call, direction::pack, in, count, type, out, size, position)) return MPI_SUCCESS;
+  return CUMPI_BY_COUNT(Pack)(in, count, type, out, size, position, comm);
+}
+
+template <class Count>
+int unpack_from(call_site call, const void* in, Count size, Count* position, void* out, Count count, MPI_Datatype type,
+                MPI_Comm comm) {
+  if (packed_by_us(call, direction::unpack, out, count, type, in, size, position)) return MPI_SUCCESS;
+  return CUMPI_BY_COUNT(Unpack)(in, size, position, out, count, type, comm);
+}
+
+/// Device data at the same layout in host memory. Host data stands for itself.
+class host_twin {
+ public:
+  CUMPI_COLD host_twin(call_site call, const void* buffer, const region& data)
+      : call_(call), original_(data), twin_(data), buffer_(displaced(buffer, 0)) {
+    if (!data.where.on_device()) return;
+    const std::size_t misalignment = bits_of(data.first) % 16;
+    memory_ = engine().staging.take_host(data.span + misalignment, nullptr);
+    packed_ = engine().staging.take_host(data.bytes, nullptr);
+    twin_.first = memory_.data() + misalignment;
+    twin_.where = {};
+    buffer_ = displaced(buffer, static_cast<std::ptrdiff_t>(bits_of(twin_.first) - bits_of(data.first)));
+    pack_now(call_, direction::pack, original_, packed_.part(0, data.bytes));
+    unpack(packed_.part(0, data.bytes), twin_, 0, nullptr);
+  }
+
+  [[nodiscard]] std::byte* buffer() const { return buffer_; }
+
+  CUMPI_COLD void write_back() const {
+    if (!memory_) return;
+    pack(twin_, 0, packed_.part(0, twin_.bytes), nullptr);
+    pack_now(call_, direction::unpack, original_, packed_.part(0, twin_.bytes));
+  }
+
+ private:
+  call_site call_;
+  region original_;
+  region twin_;
+  std::byte* buffer_;
+  loan memory_;
+  loan packed_;
+};
+
+CUMPI_OUTLINE inline int reduce_local(call_site call, const void* in, void* inout, MPI_Count count, MPI_Datatype type,
+                                      reducer op) {
+  check_buffer(call, "inbuf", in, "count", count, type);
+  check_buffer(call, "inoutbuf", inout, "count", count, type);
+  if (!job_has_gpus()) return fold_into(displaced(in, 0), displaced(inout, 0), count, type, op, nullptr);
+  const region source = resolve(call, "inbuf", in, count, type);
+  const region target = resolve(call, "inoutbuf", inout, count, type);
+  const int device = target.where.device;
+  if (source.where.on_device()) wait_for_default_stream(call, source.where.device);
+  const held lock(engine().mutex);
+  if (op.kind == reduction::other) op.kind = reduction_of(op.op);
+  if (op.type == element::other) op.type = element_of(type);
+  if (source.where.on_device() && target.where.on_device() && source.where.device == device) {
+    const device_scope scope(device);
+    if (op.device_fold != nullptr || can_fold_on_device(op.kind, op.type)) {
+      const gpu& folder = engine().staging.gpu_at(device);
+      fold_into(displaced(in, 0), displaced(inout, 0), count, type, op, &folder);
+      wait_for_stream(call, folder.outbound, device);
+      return MPI_SUCCESS;
+    }
+  }
+  const host_twin host_source(call, in, source);
+  const host_twin host_target(call, inout, target);
+  const int code = fold_into(host_source.buffer(), host_target.buffer(), count, type, op, nullptr);
+  if (code == MPI_SUCCESS) host_target.write_back();
+  return code;
+}
+
+}  // namespace cumpi::detail

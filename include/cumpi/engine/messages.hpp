@@ -1,0 +1,160 @@
+// Sends and receives with MPI's arguments: checks them, and takes the shortest way that is right.
+#pragma once
+
+#include "receive.hpp"
+#include "requests.hpp"
+
+namespace cumpi::detail {
+
+struct message {
+  void* data;
+  MPI_Count count;
+  MPI_Datatype type;
+  int peer;
+  int tag;
+  MPI_Comm comm;
+};
+
+CUMPI_OUTLINE inline void check_peer(call_site call, int peer, int tag, MPI_Comm comm, bool receiving) {
+  check_comm(call, comm);
+  if (peer != MPI_PROC_NULL && !(receiving && peer == MPI_ANY_SOURCE)) {
+    check_rank(call, receiving ? "source" : "dest", peer, peer_count(comm));
+  }
+  const int largest = started() ? process.ranks->largest_tag : INT_MAX;
+  if ((tag < 0 || tag > largest) && !(receiving && tag == MPI_ANY_TAG)) {
+    fail_in(call.name, MPI_ERR_TAG, "tag is %d, but tags run from 0 to %d", tag, largest);
+  }
+}
+
+inline void check_message(call_site call, const message& about, bool receiving) {
+  if (!started()) check_unstarted(call, about.data);
+  const bool plainly_fine = about.comm == MPI_COMM_WORLD && started() && about.peer >= 0 &&
+                            about.peer < process.ranks->size && about.tag >= 0 && about.tag <= 32767;
+  if (!plainly_fine) check_peer(call, about.peer, about.tag, about.comm, receiving);
+  if (about.peer != MPI_PROC_NULL) check_buffer(call, "buf", about.data, "count", about.count, about.type);
+}
+
+/// Whether MPI can do this message alone, and its request be MPI's own.
+inline bool bypasses_engine(const message& about) { return !engine_runs() || about.peer == MPI_PROC_NULL; }
+
+inline int native_isend(const message& out, send_mode mode, MPI_Request* request) {
+  const int_counted size(out.count, out.type);
+  const auto isend = mode == send_mode::standard      ? PMPI_Isend
+                     : mode == send_mode::synchronous ? PMPI_Issend
+                     : mode == send_mode::ready       ? PMPI_Irsend
+                                                      : PMPI_Ibsend;
+  return isend(out.data, size.count, size.type, out.peer, out.tag, out.comm, request);
+}
+
+inline int native_irecv(const message& in, MPI_Request* request) {
+  const int_counted size(in.count, in.type);
+  return PMPI_Irecv(in.data, size.count, size.type, in.peer, in.tag, in.comm, request);
+}
+
+/// The caller holds the mutex.
+CUMPI_OUTLINE inline operation& post_send(call_site call, comm_state& comm, const region& data, int destination,
+                                          int tag, send_mode mode, loan* snapshot = nullptr) {
+  posting<send_operation> send(new send_operation(call, comm, data, destination, tag, mode));
+  if (snapshot != nullptr) send->adopt(std::move(*snapshot));
+  send->post();
+  return send.release();
+}
+
+CUMPI_OUTLINE inline operation& post_receive(call_site call, comm_state& comm, const region& data, int source,
+                                             int tag) {
+  posting<receive_operation> receive(new receive_operation(call, comm, source, tag));
+  receive->post(data);
+  return receive.release();
+}
+
+/// Sends a copy, so that the buffer is free on return. A device copy can still take the direct routes; a host copy
+/// arrives with no further help from this rank.
+CUMPI_OUTLINE inline MPI_Request send_copy(call_site call, MPI_Comm comm, const region& data, int destination, int tag,
+                                           bool stay_on_device) {
+  runtime& all = engine();
+  if (data.where.on_device()) wait_for_default_stream(call, data.where.device);
+  const held lock(all.mutex);
+  gpu* device = all.staging.gpu_of(data.where);
+  loan copy = device != nullptr && stay_on_device ? device->memory.try_take(data.bytes) : loan();
+  if (!copy) copy = all.staging.take_host(data.bytes, device);
+  marker copied;
+  start_pack(device, data, 0, copy.part(0, data.bytes), copied);
+  for (waiter waiting(call); !copied.reached();) waiting.pause();
+  return post_send(call, state_of(comm), copy.part(0, data.bytes), destination, tag, send_mode::standard, &copy)
+      .handle();
+}
+
+/// Buffered sends use our memory and not the attached buffer, whose detaching would block without polling.
+CUMPI_OUTLINE inline int send_buffered(call_site call, MPI_Comm comm, const region& data, int destination, int tag,
+                                       MPI_Request* request) {
+  MPI_Request sending = send_copy(call, comm, data, destination, tag, false);
+  request_free(call, &sending);
+  return PMPI_Isend(nullptr, 0, MPI_BYTE, MPI_PROC_NULL, 0, comm, request);
+}
+
+CUMPI_OUTLINE inline int isend_in_engine(call_site call, const message& out, send_mode mode, MPI_Request* request) {
+  runtime& all = engine();
+  const region data = resolve(call, "buf", out.data, out.count, out.type);
+  if (mode == send_mode::buffered) return send_buffered(call, out.comm, data, out.peer, out.tag, request);
+  const bool trusted = data.where.on_device() && mpi_takes_device_memory();
+  if (trusted) wait_for_default_stream(call, data.where.device);
+  const held lock(all.mutex);
+  // With a time-out, even host sends are operations, so that the report can list them.
+  if (!trusted && (data.where.on_device() || all.delayed_sends > 0 || all.ranks.options.timeout > 0)) {
+    *request = post_send(call, state_of(out.comm), data, out.peer, out.tag, mode).handle();
+    return MPI_SUCCESS;
+  }
+  count_send(route::mpi, data.bytes, trusted ? "CUMPI_ROUTE" : "host memory");
+  // A ready send's receive is posted, but perhaps only with us.
+  return native_isend(out, mode == send_mode::ready ? send_mode::standard : mode, request);
+}
+
+CUMPI_OUTLINE inline int irecv_in_engine(call_site call, const message& in, MPI_Request* request) {
+  const region data = resolve(call, "buf", in.data, in.count, in.type);
+  if (mpi_takes_device_memory()) {
+    if (data.where.on_device()) wait_for_default_stream(call, data.where.device);
+    count_receive(route::mpi, data.bytes, "CUMPI_ROUTE");
+    return native_irecv(in, request);
+  }
+  const held lock(engine().mutex);
+  *request = post_receive(call, state_of(in.comm), data, in.peer, in.tag).handle();
+  return MPI_SUCCESS;
+}
+
+inline int isend(call_site call, const message& out, send_mode mode, MPI_Request* request) {
+  check_message(call, out, false);
+  return bypasses_engine(out) ? native_isend(out, mode, request) : isend_in_engine(call, out, mode, request);
+}
+
+inline int irecv(call_site call, const message& in, MPI_Request* request) {
+  check_message(call, in, true);
+  return bypasses_engine(in) ? native_irecv(in, request) : irecv_in_engine(call, in, request);
+}
+
+inline int send(call_site call, const message& out, send_mode mode) {
+  check_message(call, out, false);
+  if (!bypasses_engine(out)) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    const int code = isend_in_engine(call, out, mode, &request);
+    return code != MPI_SUCCESS ? code : wait_in_engine(call, request, MPI_STATUS_IGNORE);
+  }
+  const int_counted size(out.count, out.type);
+  const auto native = mode == send_mode::standard      ? PMPI_Send
+                      : mode == send_mode::synchronous ? PMPI_Ssend
+                      : mode == send_mode::ready       ? PMPI_Rsend
+                                                       : PMPI_Bsend;
+  return native(out.data, size.count, size.type, out.peer, out.tag, out.comm);
+}
+
+inline int recv(call_site call, const message& in, MPI_Status* status) {
+  check_message(call, in, true);
+  if (!bypasses_engine(in)) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    const int code = irecv_in_engine(call, in, &request);
+    return code != MPI_SUCCESS ? code : wait_in_engine(call, request, status);
+  }
+  const int_counted size(in.count, in.type);
+  return PMPI_Recv(in.data, size.count, size.type, in.peer, in.tag, in.comm, status);
+}
+
+}  // namespace cumpi::detail

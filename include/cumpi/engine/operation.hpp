@@ -1,0 +1,179 @@
+// A call in progress. Blocking calls are operations too, which their caller waits for.
+#pragma once
+
+#include <new>
+
+#include "runtime.hpp"
+
+namespace cumpi::detail {
+
+/// Keeps the memory of finished operations of one type for the next ones. Guarded by the engine's mutex.
+template <class Operation>
+struct recycled {
+  static void* operator new(std::size_t bytes) {
+    if (spare == nullptr) return ::operator new(bytes);
+    return std::exchange(spare, spare->next);
+  }
+  static void operator delete(void* memory) { spare = new (memory) spare_block{spare}; }
+
+ private:
+  struct spare_block {
+    spare_block* next;
+  };
+  CUMPI_SHARED static inline spare_block* spare = nullptr;
+};
+
+class operation : public ring {
+ public:
+  CUMPI_OUTLINE operation(call_site from, comm_state& on) : call(from), comm(on), status(engine().no_status) {
+    runtime& all = engine();
+    if (all.free_handles.empty()) add_handle(all);
+    index = all.free_handles.back();
+    all.free_handles.pop_back();
+    all.operations[index] = this;
+    ++comm.owners;
+  }
+
+  CUMPI_OUTLINE virtual ~operation() {
+    runtime& all = engine();
+    set_urgent(false);
+    all.operations[index] = nullptr;
+    all.free_handles.push_back(index);
+    delete failure;
+    MPI_Comm released = comm.freed_by_program && comm.owners == 2 ? comm.handle : MPI_COMM_NULL;
+    comm.drop();
+    if (released != MPI_COMM_NULL) PMPI_Comm_free(&released);
+  }
+
+  /// Does what can be done without waiting, in any state. True once the call is complete.
+  virtual bool advance() = 0;
+  virtual void cancel() {}
+  /// Whether MPI_Finalize waits for it, once the program has freed its request.
+  [[nodiscard]] virtual bool must_finish() const { return true; }
+  /// For the report of a time-out: says what this is waiting for.
+  virtual void report() const {}
+  /// What a wait on this handle waits for: a persistent request's current round, null between rounds.
+  virtual operation* active() { return this; }
+  virtual void start(call_site from) { fail_in(from.name, MPI_ERR_REQUEST, "the request is not persistent"); }
+  /// Its round has been waited for.
+  virtual void end_round() {}
+
+  /// Advances, and returns whether the call is complete. A detached operation is then gone.
+  CUMPI_OUTLINE bool step() {
+    if (done || advancing_) return done;
+    advancing_ = true;
+    try {
+      done = advance();
+    } catch (const error& cause) {
+      end_job(cause.what());  // the peer is halfway through this with us
+    }
+    advancing_ = false;
+    if (!done) return false;
+    leave();
+    set_urgent(false);
+    if (detached) delete this;
+    return true;
+  }
+
+  /// The program has let go of the request; the call still completes.
+  void detach() {
+    detached = true;
+    if (done) delete this;
+  }
+
+  void set_urgent(bool urgent) {
+    if (urgent == urgent_) return;
+    urgent_ = urgent;
+    engine().urgent += urgent ? 1 : -std::size_t{1};
+  }
+
+  /// Has polls advance it, next of all. It leaves the ring again while it waits for a route or a message.
+  void wake() { engine().working.push_front(*this); }
+
+  [[nodiscard]] MPI_Request handle() const { return handle_for<MPI_Request>(index); }
+
+  /// Completes the call with an error of our own, which the program gets when it waits.
+  [[gnu::format(printf, 3, 4)]] CUMPI_COLD void set_failure(int error_class, const char* format, ...) {
+    std::va_list arguments;
+    va_start(arguments, format);
+    const error cause(error_class, format, arguments);
+    va_end(arguments);
+    try {
+      fail_in(call.name, error_class, "%s", cause.what());
+    } catch (const error& named) {
+      if (failure == nullptr) failure = new error(named);
+    }
+  }
+
+  /// Tests a request of MPI's on the user's communicator, where an error is the program's and not ours.
+  CUMPI_OUTLINE bool test_native(MPI_Request& request, MPI_Status* result) {
+    int complete = 0;
+    const errors_returned quiet(call.typed ? comm.handle : MPI_COMM_NULL);
+    const int code = PMPI_Test(&request, &complete, result);
+    if (code != MPI_SUCCESS) note_mpi_error(code);
+    return complete != 0 || code != MPI_SUCCESS;
+  }
+
+  CUMPI_COLD void note_mpi_error(int code) {
+    mpi_code = code;
+    handler_has_run = !errors_returned::in_force(comm.handle);
+  }
+
+  /// For an operation that is made of others.
+  void inherit_error(operation& part) {
+    if (failure == nullptr) failure = std::exchange(part.failure, nullptr);
+    if (part.mpi_code == MPI_SUCCESS) return;
+    mpi_code = part.mpi_code;
+    handler_has_run = part.handler_has_run && &part.comm == &comm;
+  }
+
+  call_site call;
+  comm_state& comm;
+  MPI_Status status;
+  std::uint32_t index = 0;
+  bool done = false;
+  bool detached = false;
+  bool handler_has_run = false;
+  int mpi_code = MPI_SUCCESS;
+  error* failure = nullptr;
+
+ private:
+  CUMPI_COLD static void add_handle(runtime& all) {
+    if (all.operations.size() > index_mask) fail(MPI_ERR_NO_MEM, "cuMPI: too many open requests");
+    all.free_handles.push_back(static_cast<std::uint32_t>(all.operations.size()));
+    all.operations.push_back(nullptr);
+  }
+
+  bool advancing_ = false;
+  bool urgent_ = false;
+};
+
+CUMPI_OUTLINE inline operation& operation_at(call_site call, std::uint64_t handle_bits) {
+  const std::size_t index = handle_bits & index_mask;
+  if (!engine_runs() || index >= engine().operations.size() || engine().operations[index] == nullptr) {
+    fail_in(call.name, MPI_ERR_REQUEST, "the request has already been completed or freed");
+  }
+  return *engine().operations[index];
+}
+
+inline operation& operation_of(call_site call, MPI_Request request) {
+  return operation_at(call, bits_of_handle(request));
+}
+
+/// Deletes an operation whose posting throws.
+template <class Operation>
+class posting {
+ public:
+  explicit posting(Operation* made) : made_(made) {}
+  posting(const posting&) = delete;
+  posting& operator=(const posting&) = delete;
+  ~posting() { delete made_; }
+
+  Operation* operator->() const { return made_; }
+  Operation& release() { return *std::exchange(made_, nullptr); }
+
+ private:
+  Operation* made_;
+};
+
+}  // namespace cumpi::detail

@@ -1,0 +1,103 @@
+// Persistent sends and receives: each start posts an ordinary operation.
+#pragma once
+
+#include "messages.hpp"
+
+namespace cumpi::detail {
+
+class persistent_operation final : public operation {
+ public:
+  persistent_operation(call_site from, comm_state& on, const message& about, std::optional<send_mode> mode)
+      : operation(from, on),
+        data_(resolve(from, "buf", about.data, about.count, about.type)),
+        peer_(about.peer),
+        tag_(about.tag),
+        mode_(mode) {
+    done = true;
+  }
+
+  bool advance() override { return true; }
+  operation* active() override { return round_; }
+  void end_round() override { round_ = nullptr; }
+
+  /// Called without the mutex, because it may wait for the default stream.
+  void start(call_site from) override {
+    if (round_ != nullptr) fail_in(from.name, MPI_ERR_REQUEST, "the request is still active");
+    if (mode_ == send_mode::buffered) {
+      MPI_Request sending = send_copy(call, comm.handle, data_, peer_, tag_, false);
+      request_free(call, &sending);
+      const held lock(engine().mutex);
+      round_ = new completed_operation(call, comm);
+      return;
+    }
+    const held lock(engine().mutex);
+    round_ = mode_ ? &post_send(call, comm, data_, peer_, tag_, *mode_) : &post_receive(call, comm, data_, peer_, tag_);
+  }
+
+ private:
+  struct completed_operation final : operation, recycled<completed_operation> {
+    completed_operation(call_site from, comm_state& on) : operation(from, on) { done = true; }
+    bool advance() override { return true; }
+  };
+
+  region data_;
+  int peer_;
+  int tag_;
+  std::optional<send_mode> mode_;  ///< None for a receive.
+  operation* round_ = nullptr;
+};
+
+CUMPI_OUTLINE inline int init_in_engine(call_site call, const message& about, std::optional<send_mode> mode,
+                                        MPI_Request* request) {
+  const held lock(engine().mutex);
+  *request = (new persistent_operation(call, state_of(about.comm), about, mode))->handle();
+  return MPI_SUCCESS;
+}
+
+/// With CUMPI_ROUTE=mpi they stay MPI's own, but for buffered sends, whose buffer is ours.
+inline int send_init(call_site call, const message& out, send_mode mode, MPI_Request* request) {
+  check_message(call, out, false);
+  if (!bypasses_engine(out) && (!mpi_takes_device_memory() || mode == send_mode::buffered)) {
+    return init_in_engine(call, out, mode, request);
+  }
+  const int_counted size(out.count, out.type);
+  const auto native = mode == send_mode::standard      ? PMPI_Send_init
+                      : mode == send_mode::synchronous ? PMPI_Ssend_init
+                      : mode == send_mode::ready       ? PMPI_Rsend_init
+                                                       : PMPI_Bsend_init;
+  return native(out.data, size.count, size.type, out.peer, out.tag, out.comm, request);
+}
+
+inline int recv_init(call_site call, const message& in, MPI_Request* request) {
+  check_message(call, in, true);
+  if (!bypasses_engine(in) && !mpi_takes_device_memory()) return init_in_engine(call, in, {}, request);
+  const int_counted size(in.count, in.type);
+  return PMPI_Recv_init(in.data, size.count, size.type, in.peer, in.tag, in.comm, request);
+}
+
+CUMPI_OUTLINE inline int start_in_engine(call_site call, MPI_Request* request) {
+  if (!is_ours(*request)) {
+    if (mpi_takes_device_memory() && thread_has_context()) wait_for_default_stream(call, current_device());
+    return PMPI_Start(request);
+  }
+  operation* persistent = nullptr;
+  {
+    const held lock(engine().mutex);
+    persistent = &operation_of(call, *request);
+  }
+  persistent->start(call);
+  return MPI_SUCCESS;
+}
+
+inline int start_request(call_site call, MPI_Request* request) {
+  return engine_runs() && request != nullptr ? start_in_engine(call, request) : PMPI_Start(request);
+}
+
+inline int start_all(call_site call, int count, MPI_Request* requests) {
+  if (!engine_runs() || count <= 0 || requests == nullptr) return PMPI_Startall(count, requests);
+  int code = MPI_SUCCESS;
+  for (int i = 0; i < count && code == MPI_SUCCESS; ++i) code = start_in_engine(call, requests + i);
+  return code;
+}
+
+}  // namespace cumpi::detail

@@ -1,0 +1,138 @@
+// Progress: every call that waits or tests also moves everything else along.
+#pragma once
+
+#include "diagnosis.hpp"
+#include "send.hpp"
+
+namespace cumpi::detail {
+
+inline void dispatch(call_site call, int source, const control_message& message) {
+  runtime& all = engine();
+  switch (message.kind) {
+    case control_kind::matched:
+      return static_cast<send_operation&>(operation_at(call, message.id)).on_matched(source, message);
+    case control_kind::order: return all.nccl.receive(source, message.order);
+    case control_kind::mailbox_offer: return all.chunks.on_offer(source, message);
+    case control_kind::mailbox_answer: return all.chunks.on_answer(source, message);
+    case control_kind::pair_wanted:
+      return all.nccl.communicators.join_pair(message.team, source, all.staging.gpu_at(message.device));
+    case control_kind::report: end_stuck_job(call, false);
+    default: return all.nccl.communicators.receive(message);
+  }
+}
+
+/// Takes turns, a few operations at a time, so that a poll costs the same however many are open.
+inline void step_some(ring& operations, int most) {
+  const ring* first_unfinished = nullptr;
+  for (; most > 0 && !operations.empty() && operations.next() != first_unfinished; --most) {
+    auto& next = static_cast<operation&>(*operations.next());
+    operations.push_back(next);
+    if (!next.step() && first_unfinished == nullptr && !next.empty()) first_unfinished = &next;
+  }
+}
+
+/// One round of progress. The caller holds the mutex.
+CUMPI_OUTLINE inline void poll_locked(call_site call) {
+  runtime& all = engine();
+  if (std::exchange(all.polling, true)) return;  // an error handler has called MPI from inside a poll
+  try {
+    step_some(all.listening, 4);
+    do {
+      control_message message;
+      for (int source = 0; all.control.receive(message, source);) dispatch(call, source, message);
+      all.chunks.advance();
+      step_some(all.working, 16);
+      all.nccl.advance();
+    } while (!all.control.flushed());
+  } catch (const error& failure) {
+    end_job(failure.what());
+  }
+  all.polling = false;
+}
+
+inline void poll(call_site call = {"a poll"}) {
+  if (!engine_runs()) return;
+  const held lock(engine().mutex);
+  poll_locked(call);
+}
+
+/// What a wait does between its tests: progress, yielding, and watching the time.
+class waiter {
+ public:
+  explicit waiter(call_site call) : call_(call) {}
+
+  CUMPI_OUTLINE void pause() {
+    ++rounds_;
+    bool give_way = rounds_ > patient_rounds || process.ranks->crowded;
+    if (engine_runs()) {
+      runtime& all = engine();
+      const held lock(all.mutex);
+      // Host messages are quickest when left alone, so an idle engine is looked at only now and then.
+      if (all.urgent > 0 || give_way || rounds_ % 32 == 0) poll_locked(call_);
+      if (all.ranks.options.timeout > 0 && rounds_ % 16 == 0) watch_time();
+      give_way = give_way || (all.mutex.enabled() && rounds_ > 64);
+    }
+    if (give_way) sched_yield();
+  }
+
+ private:
+  /// After this many, the wait is long anyway and something else may need the core.
+  static constexpr std::uint64_t patient_rounds = 2048;
+
+  CUMPI_COLD void watch_time() {
+    if (deadline_ == 0) deadline_ = seconds_now() + process.ranks->options.timeout;
+    if (seconds_now() > deadline_) end_stuck_job(call_, true);
+  }
+
+  call_site call_;
+  std::uint64_t rounds_ = 0;
+  double deadline_ = 0;
+};
+
+/// The caller must not hold the mutex.
+template <class Condition>
+void wait_until(call_site call, Condition done) {
+  for (waiter waiting(call); !done();) waiting.pause();
+}
+
+/// Steps made outside a poll may leave control messages behind, and none may stay when a call returns.
+inline void flush_control(call_site call) {
+  if (!engine().control.flushed()) poll_locked(call);
+}
+
+/// Waits for a request of MPI's own, and returns MPI's code.
+CUMPI_OUTLINE inline int wait_native(call_site call, MPI_Request* request, MPI_Status* status) {
+  int code = MPI_SUCCESS;
+  int done = 0;
+  wait_until(call, [&] { return (code = PMPI_Test(request, &done, status)) != MPI_SUCCESS || done != 0; });
+  return code;
+}
+
+CUMPI_OUTLINE inline void wait_for(call_site call, marker& point) {
+  wait_until(call, [&] {
+    const held lock(engine().mutex);
+    return point.reached();
+  });
+}
+
+CUMPI_OUTLINE inline void wait_for_stream(call_site call, stream_handle stream, int device) {
+  marker point;
+  {
+    const held lock(engine().mutex);
+    point.set(engine().staging.gpu_at(device), stream);
+  }
+  wait_for(call, point);
+}
+
+/// For a stream of the current device.
+inline void wait_for_stream(call_site call, stream_handle stream) {
+  if (engine_runs() && visible_gpus() > 0) wait_for_stream(call, stream, current_device());
+}
+
+inline void wait_for_default_stream(call_site call, int device) {
+  if (engine_runs() && device >= 0 && process.ranks->options.stream_sync) {
+    wait_for_stream(call, per_thread_stream(), device);
+  }
+}
+
+}  // namespace cumpi::detail

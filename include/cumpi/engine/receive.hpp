@@ -1,0 +1,196 @@
+// A receive. Whatever its own memory, it may be matched with the data itself or with an envelope.
+#pragma once
+
+#include "operation.hpp"
+#include "route_choice.hpp"
+
+namespace cumpi::detail {
+
+/// The earliest probed message that fits, or null.
+inline probed_message* find_probed(comm_state& comm, int source, int tag) {
+  for (ring* at = comm.probed.next(); at != &comm.probed; at = at->next()) {
+    auto* message = static_cast<probed_message*>(at);
+    const bool fits = (source == MPI_ANY_SOURCE || source == message->status.MPI_SOURCE) &&
+                      (tag == MPI_ANY_TAG || tag == message->status.MPI_TAG);
+    if (fits) return message;
+  }
+  return nullptr;
+}
+
+class receive_operation final : public operation, transfer, public recycled<receive_operation> {
+ public:
+  receive_operation(call_site from, comm_state& on, int source, int tag)
+      : operation(from, on), source_(source), tag_(tag) {}
+
+  ~receive_operation() override {
+    if (probed_ != nullptr) engine().spare_probed.push_back(*probed_);
+  }
+
+  /// Takes a probed message for this receive, which may get its buffer later.
+  void claim(probed_message& message) {
+    message.leave();
+    probed_ = &message;
+  }
+
+  void post(const region& buffer) {
+    data = buffer;
+    device = engine().staging.gpu_of(data.where);
+    if (device != nullptr) set_urgent(true);
+    if (comm.handle != engine().pieces_comm) mark_default_stream(device, usable);
+    if (probed_message* earlier = probed_ == nullptr ? find_probed(comm, source_, tag_) : nullptr) claim(*earlier);
+
+    // Messages land as packed bytes: an envelope would not survive a derived datatype.
+    std::size_t room = data.bytes < envelope_bytes ? envelope_bytes : data.bytes;
+    if (data.bytes <= sizeof short_landing_ && (device != nullptr || !data.dense() || data.bytes < envelope_bytes)) {
+      landing_ = short_landing_;
+    } else if (device == nullptr && data.dense()) {
+      landing_ = data.first;
+    } else {
+      // A large device receive mostly gets an envelope, so it takes pageable memory that is never touched.
+      bounce_ = engine().staging.take_host(room, room <= 32 * kibibyte ? device : nullptr);
+      landing_ = bounce_.data();
+    }
+    phase_ = phase::matching;
+    engine().listening.push_back(*this);
+    const int_counted space(static_cast<MPI_Count>(room), MPI_PACKED);
+    int code = MPI_SUCCESS;
+    if (probed_ == nullptr) {
+      code = PMPI_Irecv(landing_, space.count, space.type, source_, tag_, comm.handle, &native_);
+    } else if (probed_->unread != MPI_MESSAGE_NULL) {
+      code = PMPI_Imrecv(landing_, space.count, space.type, &probed_->unread, &native_);
+    } else {
+      landing_ = probed_->content;
+      status = probed_->status;
+      set_bytes(status, envelope_bytes);
+      phase_ = phase::landed;
+    }
+    if (code == MPI_SUCCESS) return;
+    note_mpi_error(code);
+    phase_ = phase::copying;
+  }
+
+  bool advance() override {
+    switch (phase_) {
+      case phase::unposted: return false;
+      case phase::matching:
+        if (!test_native(native_, &status)) return false;
+        if (mpi_code != MPI_SUCCESS || (cancelling_ && was_cancelled())) return true;
+        [[fallthrough]];
+      case phase::landed:
+        open_message();
+        if (phase_ == phase::delivering && (landing_ == data.first || bytes == 0)) return true;
+        wake();
+        return advance();
+      case phase::delivering:
+        if (!usable.reached()) return false;
+        start_unpack(device, dense_region(landing_, bytes, bounce_ ? bounce_.where() : location{}), data, 0, copied_);
+        phase_ = phase::copying;
+        return copied_.reached();
+      case phase::choosing: return usable.reached() && answer_envelope();
+      case phase::moving: return false;
+      case phase::moved:
+        if (packed) start_unpack(device, packed.part(0, bytes), data, 0, copied_);
+        phase_ = phase::copying;
+        [[fallthrough]];
+      case phase::copying: return copied_.reached();
+    }
+    return false;
+  }
+
+  [[nodiscard]] bool must_finish() const override { return phase_ != phase::matching || cancelling_; }
+
+  CUMPI_COLD void cancel() override {
+    if (done || phase_ != phase::matching) return;
+    cancelling_ = true;
+    PMPI_Cancel(&native_);
+  }
+
+  CUMPI_COLD void report() const override {
+    if (phase_ == phase::unposted) return;
+    if (phase_ != phase::matching) {
+      return say("  %s on %s: from rank %d, tag %d, %zu bytes into %s memory, route %s: matched, waiting for %s",
+                 call.name, comm.name().text, status.MPI_SOURCE, status.MPI_TAG, bytes, name_of(data.where.kind),
+                 phase_ == phase::choosing ? "not chosen yet" : name_of(via),
+                 phase_ == phase::moving ? "the transfer" : "the default stream or the sender");
+    }
+    char source[24] = "any rank";
+    char tag[24] = "any tag";
+    if (source_ != MPI_ANY_SOURCE) std::snprintf(source, sizeof source, "rank %d", source_);
+    if (tag_ != MPI_ANY_TAG) std::snprintf(tag, sizeof tag, "tag %d", tag_);
+    say("  %s on %s: from %s, %s, %zu bytes of %s memory, route not chosen yet: waiting for a matching send", call.name,
+        comm.name().text, source, tag, data.bytes, name_of(data.where.kind));
+  }
+
+ private:
+  enum class phase : std::uint8_t { unposted, matching, landed, delivering, choosing, moving, moved, copying };
+
+  void open_message() {
+    const std::size_t landed = bytes_in(status);
+    const bool enveloped = read_envelope(landing_, landed, engine().ranks.key, header_);
+    const std::size_t sent = enveloped ? header_.bytes : landed;
+    bytes = sent < data.bytes ? sent : data.bytes;
+    if (bytes != landed) set_bytes(status, bytes);
+    if (sent > bytes) {
+      set_failure(MPI_ERR_TRUNCATE, "message truncated: rank %d sent %zu bytes with tag %d, but the count allows %zu",
+                  status.MPI_SOURCE, sent, status.MPI_TAG, bytes);
+    }
+    phase_ = enveloped ? phase::choosing : phase::delivering;
+    if (enveloped) {
+      bounce_.release();
+      return set_urgent(true);
+    }
+    via = device != nullptr ? route::staged : route::mpi;
+    count_receive(via, bytes, device != nullptr ? "the data came in the message" : "host memory");
+  }
+
+  /// Returns whether the receive is complete.
+  bool answer_envelope() {
+    runtime& all = engine();
+    const char* reason = choose_route(header_, *this);
+    if (reason == nullptr) return false;
+    count_receive(via, bytes, reason);
+    peer = header_.sender;
+    control_message matched = control_message::of(control_kind::matched);
+    matched.id = header_.id;
+    matched.via = via;
+    matched.bytes = bytes;
+    matched.chunk = chunk;
+    if (via == route::nccl) {
+      if (!data.dense()) packed = device->memory.take(bytes);
+      matched.team = carrier->id;
+      matched.epoch = header_.clock > all.nccl.order.clock() ? header_.clock : all.nccl.order.clock();
+      all.nccl.carry(*this, matched.epoch, header_.id);
+    } else if (bytes > 0) {
+      all.chunks.carry(*this);
+    }
+    all.control.send(peer, matched);
+    phase_ = phase::moving;
+    leave();
+    return bytes == 0;
+  }
+
+  CUMPI_COLD bool was_cancelled() const {
+    int cancelled = 0;
+    PMPI_Test_cancelled(&status, &cancelled);
+    return cancelled != 0;
+  }
+
+  void completed() override {
+    phase_ = phase::moved;
+    wake();
+  }
+
+  int source_;
+  int tag_;
+  phase phase_ = phase::unposted;
+  bool cancelling_ = false;
+  MPI_Request native_ = MPI_REQUEST_NULL;
+  probed_message* probed_ = nullptr;
+  std::byte* landing_ = nullptr;
+  loan bounce_;
+  marker copied_;
+  envelope header_;
+  alignas(16) std::byte short_landing_[64];
+};
+
+}  // namespace cumpi::detail

@@ -1,0 +1,91 @@
+// Takes a collective from its arguments to its route.
+#pragma once
+
+#include "agreed_collective.hpp"
+#include "host_collective.hpp"
+#include "mirrored_collective.hpp"
+
+namespace cumpi::detail {
+
+inline int hand_over(call_site call, operation& posted, MPI_Request* request) {
+  MPI_Request handle = posted.handle();
+  if (request == nullptr) return wait_in_engine(call, handle, MPI_STATUS_IGNORE);
+  *request = handle;
+  return MPI_SUCCESS;
+}
+
+inline int run_mirrored(const collective& c, const shape& local, comm_state& comm, MPI_Request* request) {
+  optional_mutex& mutex = engine().mutex;
+  mirrored_collective* mirrored = nullptr;
+  {
+    const held lock(mutex);
+    mirrored = new mirrored_collective(c, local, comm);
+  }
+  try {
+    wait_until(c.call, [&] {
+      const held lock(mutex);
+      return mirrored->is_ready_for_mpi();
+    });
+  } catch (const error& failure) {
+    end_job(failure.what());  // the other ranks are in the collective already
+  }
+  const int code = request == nullptr ? run_on_host(mirrored->on_host, local.bytes(), false, mirrored->is_staged()) : 0;
+  {
+    const held lock(mutex);
+    request == nullptr ? mirrored->finished_in_mpi(code) : mirrored->post_in_mpi();
+  }
+  return hand_over(c.call, *mirrored, request);
+}
+
+CUMPI_OUTLINE inline int run_in_engine(const collective& c, MPI_Request* request) {
+  runtime& all = engine();
+  handed_back verdict = handed_back::no;
+  operation* agreed = nullptr;
+  comm_state* comm = nullptr;
+  const shape local = [&] {
+    const held lock(all.mutex);
+    comm = &state_of(c.comm);
+    const shape checked(c, *comm);
+    if (needs_agreement(c, checked, *comm)) {
+      posting<agreed_collective> made(
+          new agreed_collective(c, checked, *comm, request == nullptr ? &verdict : nullptr));
+      made->post();
+      agreed = &made.release();
+    }
+    return checked;
+  }();
+  if (agreed != nullptr) {
+    const int code = hand_over(c.call, *agreed, request);
+    if (verdict == handed_back::no) return code;
+  }
+  // With a time-out, even host collectives are operations, so that the report can list them.
+  if (local.uses_device() || all.ranks.options.timeout > 0) return run_mirrored(c, local, *comm, request);
+  if (request == nullptr) return run_on_host(c, local.bytes(), verdict == handed_back::all_on_host, false);
+  count_collective(route::mpi, local.bytes(), "memory that MPI takes");
+  return c.native(c, request);
+}
+
+CUMPI_OUTLINE inline void check_fully(const collective& c) {
+  if (!started()) {
+    check_unstarted(c.call, c.send.data);
+    check_unstarted(c.call, c.recv.data);
+  }
+  comm_state comm(c.comm);
+  static_cast<void>(shape(c, comm));
+}
+
+inline bool looks_fine(const operand& buffer) {
+  return buffer.data != nullptr && buffer.count >= 0 && buffer.type != MPI_DATATYPE_NULL && !buffer.varied;
+}
+
+/// Blocking if `request` is null.
+inline int run_collective(const collective& c, MPI_Request* request) {
+  check_comm(c.call, c.comm);
+  if (engine_runs()) return run_in_engine(c, request);
+  const bool buffers_fine = c.kind == pattern::barrier || (looks_fine(c.send) && looks_fine(c.recv));
+  const bool root_fine = c.root == 0 || (c.root > 0 && c.root < peer_count(c.comm));
+  if (!started() || !buffers_fine || !root_fine) check_fully(c);
+  return request != nullptr ? c.native(c, request) : run_on_host(c, 0, true, false);
+}
+
+}  // namespace cumpi::detail

@@ -1,0 +1,131 @@
+// The engine's state: one object for the process, from start-up until MPI_Finalize.
+#pragma once
+
+#include <vector>
+
+#include "../routes/lanes.hpp"
+#include "../routes/nccl.hpp"
+#include "comm_state.hpp"
+#include "handles.hpp"
+#include "job.hpp"
+
+namespace cumpi::detail {
+
+class operation;
+
+CUMPI_COLD inline MPI_Comm private_world() {
+  MPI_Comm comm = MPI_COMM_NULL;
+  // Not Comm_dup, which would run the program's attribute callbacks.
+  check_mpi(PMPI_Comm_split(MPI_COMM_WORLD, 0, 0, &comm), "MPI_Comm_split");
+  PMPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  return comm;
+}
+
+/// Exists only while calls must pass through the engine. Without GPUs or diagnosis, they go straight to MPI.
+struct runtime {
+  CUMPI_COLD explicit runtime(const job& facts)
+      : ranks(facts),
+        staging(facts.node_of(facts.rank)),
+        control(private_world()),
+        chunks(facts.rank, control, staging),
+        nccl(facts.rank, control),
+        pieces_comm(private_world()) {}
+
+  const job& ranks;
+  optional_mutex mutex;
+  resources staging;
+  control_channel control;
+  lanes chunks;
+  nccl_route nccl;
+  MPI_Comm pieces_comm;  ///< Carries the messages that collectives are broken into.
+  const MPI_Status no_status = empty_status();
+
+  std::vector<operation*> operations;  ///< By handle; null where free.
+  std::vector<std::uint32_t> free_handles;
+  ring working;    ///< Operations with something under way.
+  ring listening;  ///< Receives that MPI has not matched yet. Any of them may get an envelope that needs an answer.
+  std::size_t urgent = 0;  ///< Operations whose progress is up to us, not MPI.
+  std::size_t delayed_sends = 0;
+  std::uint64_t serial = 0;
+  std::vector<MPI_Request> spare_requests;
+  ring spare_probed;
+  bool polling = false;
+
+  MPI_Datatype agreement_type = MPI_DATATYPE_NULL;
+  MPI_Op agreement_op = MPI_OP_NULL;
+  std::uint64_t collectives_led = 0;
+  ring open_collectives;
+  ring spare_plans;
+  std::vector<MPI_Datatype> types_to_free;  ///< Freed by the program while an open collective uses them.
+  std::vector<MPI_Op> ops_to_free;
+};
+
+struct process_state {
+  job* ranks = nullptr;
+  runtime* engine = nullptr;
+  int comm_keyval = MPI_KEYVAL_INVALID;
+  comm_state* world = nullptr;
+  runtime* stopped_engine = nullptr;
+  bool has_stopped = false;
+};
+
+CUMPI_SHARED inline process_state process;
+
+inline bool started() { return process.ranks != nullptr; }
+inline bool job_has_gpus() { return started() && process.ranks->has_gpus; }
+inline bool engine_runs() { return process.engine != nullptr; }
+inline runtime& engine() { return *process.engine; }
+
+/// With CUMPI_ROUTE=mpi device memory goes to MPI as it is, so messages have no envelopes.
+inline bool mpi_takes_device_memory() { return process.ranks->options.prefers(route::mpi); }
+
+inline comm_state* existing_state(MPI_Comm comm) {
+  comm_state* state = nullptr;
+  int found = 0;
+  check_mpi(PMPI_Comm_get_attr(comm, process.comm_keyval, static_cast<void*>(&state), &found), "MPI_Comm_get_attr");
+  return found != 0 ? state : nullptr;
+}
+
+CUMPI_COLD inline comm_state& attach_state(MPI_Comm comm) {
+  auto* state = new comm_state(comm);
+  check_mpi(PMPI_Comm_set_attr(comm, process.comm_keyval, state), "MPI_Comm_set_attr");
+  return *state;
+}
+
+/// While the engine runs, the caller holds its mutex.
+inline comm_state& state_of(MPI_Comm comm) {
+  if (comm == MPI_COMM_WORLD) return *process.world;
+  comm_state* state = existing_state(comm);
+  return state != nullptr ? *state : attach_state(comm);
+}
+
+/// Describes a buffer and finds out where it lives.
+inline region resolve(call_site call, const char* argument, const void* buffer, MPI_Count count, MPI_Datatype type) {
+  region data = count == 0 ? dense_region(displaced(buffer, 0), 0, {}) : describe(buffer, count, type);
+  data.where = locate_checked(call, argument, data.first, data.span, data.dense());
+  return data;
+}
+
+/// For calls that only MPI can do. Managed memory passes, since the host can reach it.
+CUMPI_OUTLINE inline void require_host(call_site call, const char* argument, const void* pointer) {
+  if (started() && (!job_has_gpus() || mpi_takes_device_memory())) return;
+  if (locate(pointer).kind != memory_kind::device) return;
+  if (!started())
+    fail_in(call.name, MPI_ERR_OTHER, "%s is device memory, but cuMPI_Init has not been called", argument);
+  fail_in(call.name, MPI_ERR_BUFFER, "%s is device memory, which this call cannot take; copy it to the host first",
+          argument);
+}
+
+/// Without start-up, calls go straight to MPI, which device memory would crash.
+CUMPI_COLD inline void check_unstarted(call_site call, const void* buffer) {
+  if (process.has_stopped && !mpi_is_running()) fail_in(call.name, MPI_ERR_OTHER, "MPI has been finalised");
+  require_host(call, "the buffer", buffer);
+}
+
+/// Marks the work that the program has queued in the default stream so far. An event in the per-thread stream follows
+/// the legacy stream, without also waiting for every other blocking stream as one in the legacy stream would.
+inline void mark_default_stream(gpu* device, marker& point) {
+  if (device != nullptr && process.ranks->options.stream_sync) point.set(*device, per_thread_stream());
+}
+
+}  // namespace cumpi::detail

@@ -1,0 +1,48 @@
+// Threads and time, on POSIX directly: <thread>, <mutex> and <chrono> would add to every user's compile time.
+#pragma once
+
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+
+#include <ctime>
+
+#include "error.hpp"
+
+namespace cumpi::detail {
+
+inline double seconds_now() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
+}
+
+/// Recursive, because MPI may call the program's callbacks, and these may call MPI. Free until it is enabled.
+class optional_mutex {
+ public:
+  void enable() { enabled_ = true; }
+  [[nodiscard]] bool enabled() const { return enabled_; }
+  void lock() {
+    if (enabled_) pthread_mutex_lock(&mutex_);
+  }
+  void unlock() {
+    if (enabled_) pthread_mutex_unlock(&mutex_);
+  }
+
+ private:
+  bool enabled_ = false;
+  pthread_mutex_t mutex_ = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+};
+
+class held {
+ public:
+  explicit held(optional_mutex& mutex) : mutex_(mutex) { mutex_.lock(); }
+  held(const held&) = delete;
+  held& operator=(const held&) = delete;
+  ~held() { mutex_.unlock(); }
+
+ private:
+  optional_mutex& mutex_;
+};
+
+}  // namespace cumpi::detail

@@ -1,0 +1,112 @@
+// The library's own messages, on a private duplicate of the world.
+#pragma once
+
+#include <cstddef>
+
+#include "../data/ring.hpp"
+#include "../platform/mpi.hpp"
+#include "../platform/nccl.hpp"
+#include "ordering.hpp"
+#include "usage.hpp"
+
+namespace cumpi::detail {
+
+enum private_tag : int { control_tag, chunk_tag, slot_free_tag, first_fence_tag };
+
+enum class control_kind : std::uint8_t {
+  matched,         // receiver to sender: the envelope `id` has its receive; send `bytes` by `via`
+  order,           // the ordering protocol
+  mailbox_offer,   // receiver to sender: write chunks here
+  mailbox_answer,  // whether the sender could map it
+  pair_wanted,     // receiver to sender: join an NCCL communicator for the two of us
+  team_join,       // member to leader: whether it can afford the communicator, and on which GPU
+  team_start,      // leader to members: NCCL's id
+  team_report,     // member to leader: whether creation worked
+  team_verdict,    // leader to members: whether it worked for all
+  report,          // a call has timed out: say what you are waiting for
+};
+
+struct control_message {
+  control_kind kind;
+  bool ok;
+  route via;
+  int device;
+  std::uint64_t id, team, epoch, gpu;
+  std::size_t bytes, chunk;
+  union {
+    nccl_id nccl;
+    ipc_handle mailbox;
+    order_message order;
+  };
+
+  static control_message of(control_kind kind) {
+    control_message message{};
+    message.kind = kind;
+    return message;
+  }
+
+  /// The frequent kinds leave out the long tail, to stay within MPI's fastest message size.
+  [[nodiscard]] int length() const {
+    if (kind == control_kind::matched) return offsetof(control_message, nccl);
+    return kind == control_kind::order ? offsetof(control_message, nccl) + sizeof order : sizeof *this;
+  }
+};
+
+class control_channel {
+ public:
+  CUMPI_COLD explicit control_channel(MPI_Comm private_world) : comm(private_world) { listen(); }
+
+  CUMPI_OUTLINE void send(int rank, const control_message& message) {
+    if (spare_.empty()) spare_.push_back(*new outgoing);
+    auto& out = static_cast<outgoing&>(*spare_.next());
+    out.message = message;
+    check_mpi(PMPI_Isend(&out.message, message.length(), MPI_BYTE, rank, control_tag, comm, &out.request), "MPI_Isend");
+    unsent_.push_back(out);
+  }
+
+  /// Whether every message has left, so that no peer depends on this rank calling MPI again.
+  CUMPI_OUTLINE bool flushed() {
+    while (!unsent_.empty() && test_mpi(static_cast<outgoing*>(unsent_.next())->request)) {
+      spare_.push_back(*unsent_.next());
+    }
+    return unsent_.empty();
+  }
+
+  bool receive(control_message& message, int& source) {
+    int arrived = 0;
+    MPI_Status status;
+    check_mpi(PMPI_Test(&listening_, &arrived, &status), "MPI_Test");
+    if (arrived == 0) return false;
+    message = incoming_;
+    source = status.MPI_SOURCE;
+    listen();
+    return true;
+  }
+
+  CUMPI_COLD void close() {
+    PMPI_Cancel(&listening_);
+    PMPI_Wait(&listening_, MPI_STATUS_IGNORE);
+    while (!spare_.empty()) delete static_cast<outgoing*>(spare_.next());
+    PMPI_Comm_free(&comm);
+  }
+
+  MPI_Comm comm;
+
+ private:
+  struct outgoing : ring {
+    control_message message;
+    MPI_Request request;
+  };
+
+  void listen() {
+    check_mpi(PMPI_Irecv(&incoming_, sizeof incoming_, MPI_BYTE, MPI_ANY_SOURCE, control_tag, comm, &listening_),
+              "MPI_Irecv");
+  }
+
+  control_message incoming_{};
+  MPI_Request listening_ = MPI_REQUEST_NULL;
+  ring unsent_;
+  ring spare_;
+};
+
+}  // namespace cumpi::detail

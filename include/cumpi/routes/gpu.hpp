@@ -1,0 +1,170 @@
+// What the routes keep for each GPU that has held a buffer, and the host memory that they stage through.
+#pragma once
+
+#include <cstdlib>
+#include <vector>
+
+#include "../data/kernels.hpp"
+#include "../data/pack.hpp"
+#include "../data/pool.hpp"
+#include "../platform/driver.hpp"
+
+namespace cumpi::detail {
+
+inline constexpr std::size_t kibibyte = 1024;
+inline constexpr std::size_t mebibyte = 1024 * kibibyte;
+
+inline std::uint64_t mix(std::uint64_t hash, std::uint64_t value) {
+  hash = (hash ^ value) * 0x9e3779b97f4a7c15U + 0x632be59bd9b4e019U;
+  hash = (hash ^ hash >> 32U) * 0xd6e8feb86659fd93U;
+  return hash ^ hash >> 32U;
+}
+
+CUMPI_COLD inline std::uint64_t mix_text(std::uint64_t hash, const char* text) {
+  for (; *text != '\0'; ++text) hash = mix(hash, static_cast<unsigned char>(*text));
+  return hash;
+}
+
+/// Names a GPU across the job as NCCL does, by host and bus: device numbers differ with CUDA_VISIBLE_DEVICES. Never 0.
+CUMPI_COLD inline std::uint64_t gpu_identity(int node, int device) {
+  const char* nccl_host = std::getenv("NCCL_HOSTID");
+  const std::uint64_t host = nccl_host != nullptr ? mix_text(0, nccl_host) : mix(0, static_cast<std::uint64_t>(node));
+  return mix_text(host, bus_id_of(device).text) | 1U;
+}
+
+/// Its streams never wait for the program's work, so no transfer can hold up another.
+struct gpu {
+  CUMPI_COLD gpu(int number, int node)
+      : device(number), identity(gpu_identity(node, number)), memory({memory_kind::device, number}, 256 * mebibyte) {
+    const device_scope scope(device);
+    outbound = create_stream();
+    inbound = create_stream();
+    nccl_stream = create_stream();
+    preload_kernels();
+  }
+
+  CUMPI_COLD void release() noexcept {
+    memory.trim();
+    for (event_handle event : idle_events) destroy_event(event);
+    destroy_stream(outbound);
+    destroy_stream(inbound);
+    destroy_stream(nccl_stream);
+  }
+
+  int device;
+  std::uint64_t identity;
+  pool memory;
+  stream_handle outbound = nullptr;
+  stream_handle inbound = nullptr;
+  stream_handle nccl_stream = nullptr;
+  std::vector<event_handle> idle_events;
+};
+
+/// A point in a stream. One that was never set counts as reached.
+class marker {
+ public:
+  marker() = default;
+  marker(const marker&) = delete;
+  marker& operator=(const marker&) = delete;
+  ~marker() { clear(); }
+
+  CUMPI_OUTLINE void set(gpu& owner, stream_handle stream) {
+    clear();
+    const device_scope scope(owner.device);
+    if (owner.idle_events.empty()) owner.idle_events.push_back(create_event());
+    record_event(owner.idle_events.back(), stream);
+    owner_ = &owner;
+    event_ = owner.idle_events.back();
+    owner.idle_events.pop_back();
+  }
+
+  CUMPI_OUTLINE bool reached() {
+    if (event_ != nullptr && !event_is_done(event_)) return false;
+    clear();
+    return true;
+  }
+
+ private:
+  CUMPI_OUTLINE void clear() {
+    if (event_ != nullptr) owner_->idle_events.push_back(std::exchange(event_, nullptr));
+  }
+
+  gpu* owner_ = nullptr;
+  event_handle event_ = nullptr;
+};
+
+/// Starts packing `from`, from `offset` on, into `packed`. `device` is null where both are host memory.
+CUMPI_OUTLINE inline void start_pack(gpu* device, const region& from, std::size_t offset, const region& packed,
+                                     marker& done) {
+  if (device == nullptr) return pack(from, offset, packed, nullptr);
+  const device_scope scope(device->device);
+  pack(from, offset, packed, device->outbound);
+  done.set(*device, device->outbound);
+}
+
+CUMPI_OUTLINE inline void start_unpack(gpu* device, const region& packed, const region& to, std::size_t offset,
+                                       marker& done) {
+  if (device == nullptr) return unpack(packed, to, offset, nullptr);
+  const device_scope scope(device->device);
+  unpack(packed, to, offset, device->inbound);
+  done.set(*device, device->inbound);
+}
+
+class resources {
+ public:
+  explicit resources(int node) : node_(node) {}
+
+  CUMPI_OUTLINE gpu& gpu_at(int device) {
+    const auto index = static_cast<std::size_t>(device);
+    if (index >= gpus_.size()) gpus_.resize(index + 1);
+    if (gpus_[index] == nullptr) gpus_[index] = new gpu(device, node_);
+    return *gpus_[index];
+  }
+
+  /// Null for host memory.
+  gpu* gpu_of(location where) { return where.on_device() ? &gpu_at(where.device) : nullptr; }
+
+  /// Pinned if it serves a GPU and the budget allows. Pageable memory is slower but always there, so nothing ever
+  /// waits for staging space, and open requests cannot exhaust pinned memory.
+  CUMPI_OUTLINE loan take_host(std::size_t bytes, const gpu* serving) {
+    if (serving != nullptr) {
+      const device_scope scope(serving->device);
+      if (loan block = (bytes <= 32 * kibibyte ? small_pinned_ : large_pinned_).try_take(bytes)) return block;
+    }
+    return pageable_.take(bytes);
+  }
+
+  [[nodiscard]] std::size_t bytes_held() const {
+    std::size_t bytes = small_pinned_.bytes_held() + large_pinned_.bytes_held();
+    for (const gpu* each : gpus_) bytes += each == nullptr ? 0 : each->memory.bytes_held();
+    return bytes;
+  }
+
+  /// False after cudaDeviceReset, which has already destroyed our handles.
+  CUMPI_COLD bool contexts_are_alive() const {
+    for (const gpu* each : gpus_) {
+      if (each != nullptr && !device_has_context(each->device)) return false;
+    }
+    return true;
+  }
+
+  CUMPI_COLD void release(bool cuda_too) noexcept {
+    pageable_.trim();
+    for (gpu* each : gpus_) {
+      if (each != nullptr && cuda_too) each->release();
+      delete each;
+    }
+    if (!cuda_too) return;
+    small_pinned_.trim();
+    large_pinned_.trim();
+  }
+
+ private:
+  int node_;
+  std::vector<gpu*> gpus_;
+  pool pageable_{{}, 256 * mebibyte};
+  pool small_pinned_{{memory_kind::pinned}, 16 * mebibyte};
+  pool large_pinned_{{memory_kind::pinned}, 64 * mebibyte};
+};
+
+}  // namespace cumpi::detail
