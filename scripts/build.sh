@@ -2,7 +2,7 @@
 # Configures and builds this checkout under build/. Sourced by ./dev and .ci/run, which set $root.
 
 # shellcheck source=scripts/dependencies.sh
-source "$root/scripts/dependencies.sh"
+source "${root:?}/scripts/dependencies.sh"
 
 jobs=${CUMPI_JOBS:-$(nproc)}
 
@@ -29,7 +29,7 @@ configure_parts() {
   for part; do
     case $part in
       simulator) options+=(-DCUMPI_BUILD_SIMULATOR=ON) ;;
-      programs) need_libraries benchmarks && options+=(-DCUMPI_BUILD_{EXAMPLES,BENCHMARKS}=ON) ;;
+      programs) need_libraries benchmarks && options+=(-DCUMPI_BUILD_EXAMPLES=ON -DCUMPI_BUILD_BENCHMARKS=ON) ;;
       tests) need_libraries tests && options+=(-DBUILD_TESTING=ON -DCUMPI_BUILD_PRELOAD=ON) ;;
     esac
   done
@@ -49,7 +49,8 @@ configure_unless_done() {
     toolchain+=(-DCUMPI_HOST_ONLY=ON)
   fi
   # CMake cannot change the MPI, the compiler or the source folder of an existing build.
-  local identity="$root ${CXX:-} ${toolchain[*]} $(realpath "$mpi_compiler")"
+  local identity
+  identity="$root ${CXX:-} ${toolchain[*]} $(realpath "$mpi_compiler")"
   if ! grep -Fqsx -- "$identity" "$build/configured"; then
     rm -rf "$build/CMakeCache.txt" "$build/CMakeFiles"
     echo "$identity" >"$build/configured"
@@ -59,7 +60,11 @@ configure_unless_done() {
   for option; do grep -Fqx -- "$option" "$build/configured" || changed=1; done
   ((changed)) || [[ ! -e $build/build.ninja ]] || return 0
 
-  quietly cmake -S "$root" -B "$build" -G Ninja --no-warn-unused-cli "${toolchain[@]}" "$@" || return
+  if ! quietly cmake -S "$root" -B "$build" -G Ninja --no-warn-unused-cli "${toolchain[@]}" "$@"; then
+    # The options that failed must not stay in the cache for the next command.
+    rm "$build/configured"
+    return 1
+  fi
   for option; do
     sed -i "/^${option%%=*}=/d" "$build/configured"
     echo "$option" >>"$build/configured"

@@ -1,5 +1,5 @@
-# shellcheck shell=bash
-# Finds or installs what a build needs. Sourced by ./dev and .ci/run.
+# shellcheck shell=bash disable=SC2034
+# Finds or installs what a build needs. Sourced by build.sh, which reads the variables that it sets.
 
 cache=${CUMPI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/cumpi}
 
