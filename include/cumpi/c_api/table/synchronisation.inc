@@ -1,0 +1,53 @@
+// Calls that move no data but wait for other ranks, which may in turn be waiting for a transfer of this one.
+
+CUMPI_CALL(Barrier, of_comm(comm), (MPI_Comm comm), barrier(call, comm, nullptr))
+CUMPI_CALL(Ibarrier, of_comm(comm), (MPI_Comm comm, MPI_Request* request),
+           barrier(call, comm, required(call, "request", request)))
+
+CUMPI_CALL(Win_fence, of_window(win), (int mode, MPI_Win win), fence_window(call, win), native(mode, win))
+CUMPI_CALL(Win_set_info, of_window(win), (MPI_Win win, MPI_Info info), fence_window(call, win), native(win, info))
+CUMPI_CALL(Win_free, of_world(), (MPI_Win * win), fence_window(call, *required(call, "win", win)), native(win))
+CUMPI_CALL(Win_post, of_window(win), (MPI_Group origins, int mode, MPI_Win win), post_window(call, origins, mode, win))
+CUMPI_CALL(Win_start, of_window(win), (MPI_Group targets, int mode, MPI_Win win), pass_post_notes(call, targets, false),
+           native(targets, mode, win))
+CUMPI_CALL(Win_wait, of_window(win), (MPI_Win win), wait_window(call, win))
+
+// Programs spin on these.
+#define CUMPI_POLLING(Name, parameters, arguments) \
+  CUMPI_CALL(Name, of_window(win), parameters, poll(call), native arguments)
+CUMPI_POLLING(Win_test, (MPI_Win win, int* flag), (win, flag))
+CUMPI_POLLING(Win_sync, (MPI_Win win), (win))
+CUMPI_POLLING(Win_unlock, (int target, MPI_Win win), (target, win))
+CUMPI_POLLING(Win_unlock_all, (MPI_Win win), (win))
+CUMPI_POLLING(Win_flush, (int target, MPI_Win win), (target, win))
+CUMPI_POLLING(Win_flush_all, (MPI_Win win), (win))
+CUMPI_POLLING(Win_flush_local, (int target, MPI_Win win), (target, win))
+CUMPI_POLLING(Win_flush_local_all, (MPI_Win win), (win))
+#undef CUMPI_POLLING
+
+#define CUMPI_FILE_FENCED(Name, parameters, arguments) \
+  CUMPI_CALL(Name, of_file(file), parameters, fence_file(call, file), native arguments)
+CUMPI_FILE_FENCED(File_sync, (MPI_File file), (file))
+CUMPI_FILE_FENCED(File_set_size, (MPI_File file, MPI_Offset size), (file, size))
+CUMPI_FILE_FENCED(File_preallocate, (MPI_File file, MPI_Offset size), (file, size))
+CUMPI_FILE_FENCED(File_set_info, (MPI_File file, MPI_Info info), (file, info))
+CUMPI_FILE_FENCED(File_set_atomicity, (MPI_File file, int atomic), (file, atomic))
+CUMPI_FILE_FENCED(File_seek_shared, (MPI_File file, MPI_Offset offset, int whence), (file, offset, whence))
+CUMPI_FILE_FENCED(File_set_view,
+                  (MPI_File file, MPI_Offset offset, MPI_Datatype unit, MPI_Datatype pattern, const char* format,
+                   MPI_Info info),
+                  (file, offset, unit, pattern, format, info))
+#undef CUMPI_FILE_FENCED
+CUMPI_CALL(File_close, of_file(MPI_FILE_NULL), (MPI_File * file), fence_file(call, *required(call, "fh", file)),
+           native(file))
+
+// One-sided calls with no count.
+CUMPI_CALL(Win_attach, of_window(win), (MPI_Win win, void* base, MPI_Aint size), host_only(call, base),
+           native(win, base, size))
+CUMPI_CALL(Fetch_and_op, of_window(win),
+           (const void* data, void* result, MPI_Datatype type, int target, MPI_Aint at, MPI_Op op, MPI_Win win),
+           host_only(call, data, result), native(data, result, type, target, at, op, win))
+CUMPI_CALL(Compare_and_swap, of_window(win),
+           (const void* data, const void* expected, void* result, MPI_Datatype type, int target, MPI_Aint at,
+            MPI_Win win),
+           host_only(call, data, expected, result), native(data, expected, result, type, target, at, win))
