@@ -13,3 +13,6 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
   target_compile_options(test_node_algorithms PRIVATE -fsanitize=thread -g)
   target_link_options(test_node_algorithms PRIVATE -fsanitize=thread)
 endif()
+
+cumpi_add_test(node_collectives SOURCES node_collectives_test.cpp
+               RUNS host:2,3,5,16 host:4:nodes=2 sim:2,3 sim:2:route=staged)

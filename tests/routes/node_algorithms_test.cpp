@@ -6,6 +6,7 @@
 
 #include <cumpi/routes/node_algorithms.hpp>
 
+using cumpi::detail::every_rank;
 using cumpi::detail::node_board;
 
 namespace {
@@ -57,7 +58,7 @@ struct member {
     words& out = in_place ? in : separate;
     words expected = out;
     group.reduce(bytes_of(in), bytes_of(out), count * sizeof(word), root, combine);
-    for (std::size_t i = 0; i < count && (root == rank || root == algorithms::every_rank); ++i) {
+    for (std::size_t i = 0; i < count && (root == rank || root == every_rank); ++i) {
       expected[i] = input(0, call, i);
       for (int other = 1; other < size; ++other) expected[i] = mix(expected[i], input(other, call, i));
     }
@@ -78,6 +79,8 @@ struct member {
     constexpr std::size_t chunk = node_board::chunk_bytes / sizeof(word);
     constexpr std::size_t counts[] = {1, 1, 2, 6, 7, 33, 128, 129, 1024, 1025, chunk, chunk + 1, 2 * chunk + 9};
     constexpr std::size_t more_than_a_lap = (node_board::slot_count + 1) * chunk + 3;
+    const yield_core pause;
+    group.with(pause);
     std::mt19937 random(static_cast<unsigned>(size));
     int first_wrong = 0;
     for (int call = 1; call <= calls; ++call) {
@@ -91,7 +94,7 @@ struct member {
       } else if (kind <= 2) {
         right = bcast_is_right(call, count, root);
       } else {
-        right = reduction_is_right(call, count, kind <= 4 ? root : algorithms::every_rank, in_place);
+        right = reduction_is_right(call, count, kind <= 4 ? root : every_rank, in_place);
       }
       if (!right && first_wrong == 0) first_wrong = call;
     }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "../data/ring.hpp"
+#include "../routes/node_group.hpp"
 #include "../routes/team.hpp"
 #include "checks.hpp"
 #include "envelope.hpp"
@@ -89,6 +90,7 @@ struct comm_state {
   std::vector<send_operation*> last_delayed;  ///< By destination: the send that the next one must not overtake.
   int collective_device = -1;                 ///< The GPU of the latest collective that had one.
   team* stream_team = nullptr;                ///< Once `on(stream)` has asked; it may have failed.
+  node_group node;
 
   std::atomic<int> owners{1};  ///< The attribute, and each open operation.
   bool freed_by_program = false;

@@ -69,11 +69,11 @@ class host_combiner {
 
   template <class T, reduction What>
   static void run(std::byte* out, const std::byte* a, const std::byte* b, std::size_t bytes) {
-    typedef T lanes __attribute__((vector_size(16)));  // NOLINT(modernize-use-using): an alias loses the attribute
+    typedef T several __attribute__((vector_size(16)));  // NOLINT(modernize-use-using): an alias loses the attribute
     std::size_t at = 0;
-    for (; at + 2 * sizeof(lanes) <= bytes; at += 2 * sizeof(lanes)) {
-      combine_one<lanes, What>(out, a, b, at);
-      combine_one<lanes, What>(out, a, b, at + sizeof(lanes));
+    for (; at + 2 * sizeof(several) <= bytes; at += 2 * sizeof(several)) {
+      combine_one<several, What>(out, a, b, at);
+      combine_one<several, What>(out, a, b, at + sizeof(several));
     }
     for (; at < bytes; at += sizeof(T)) combine_one<T, What>(out, a, b, at);
   }

@@ -11,6 +11,9 @@
 
 namespace cumpi::detail {
 
+/// As the root of a reduction.
+inline constexpr int every_rank = -1;
+
 /// One rank's share of the memory; it starts as zeros. Collectives advance in rounds, which all ranks number alike. In
 /// each round a rank may post one chunk, in a ring of slots.
 struct node_board {
@@ -31,20 +34,23 @@ struct node_board {
   slot slots[slot_count];
 };
 
-/// A `Pause` is made for each wait and called each time the wait goes on.
+/// Each wait copies the `Pause`, and calls its copy every time that it has to look again.
 ///
 /// `combine(out, a, b, bytes)` sets out = a op b, where `out` may be `a` but never `b`. Elements must not straddle a
 /// multiple of 64 bytes. Every reduction is ((rank 0 op rank 1) op rank 2) and so on, whatever its size.
 template <class Pause>
 class node_algorithms {
  public:
-  /// As the root of a reduction.
-  static constexpr int every_rank = -1;
-
   node_algorithms() = default;
   /// Rank r's board is at `boards + r * stride`. There are at least two ranks.
   node_algorithms(std::byte* boards, std::size_t stride, int rank, int size)
       : boards_(boards), stride_(stride), rank_(rank), size_(size) {}
+
+  /// For the next collective, which `pause` must outlast.
+  node_algorithms& with(const Pause& pause) {
+    pause_ = &pause;
+    return *this;
+  }
 
   void barrier() {
     const std::uint64_t round = ++round_;
@@ -198,13 +204,15 @@ class node_algorithms {
     return slot_of(swapped ? 1 - rank : rank, round).chunk;
   }
 
-  static std::uint64_t await(const node_board::counter& counter, std::uint64_t round) {
+  std::uint64_t await(const node_board::counter& counter,
+                      std::uint64_t round) const {  // NOLINT(modernize-use-nodiscard)
     const std::uint64_t seen = counter.load(std::memory_order_acquire);
     return seen >= round ? seen : keep_waiting(counter, round);
   }
 
-  CUMPI_OUTLINE static std::uint64_t keep_waiting(const node_board::counter& counter, std::uint64_t round) {
-    for (Pause pause;; pause()) {
+  [[nodiscard]] CUMPI_OUTLINE std::uint64_t keep_waiting(const node_board::counter& counter,
+                                                         std::uint64_t round) const {
+    for (Pause pause = *pause_;; pause()) {
       const std::uint64_t seen = counter.load(std::memory_order_acquire);
       if (seen >= round) return seen;
     }
@@ -232,6 +240,7 @@ class node_algorithms {
     finished_by_all_ = round - 1;
   }
 
+  const Pause* pause_ = nullptr;
   std::byte* boards_ = nullptr;
   std::size_t stride_ = 0;
   int rank_ = 0;
