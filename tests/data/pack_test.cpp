@@ -172,7 +172,7 @@ TEST_CASE("layouts are normalised") {
   MPI_Type_contiguous(1 << 30, MPI_SHORT_INT, &huge.type);
   CHECK(layout_of(huge.type)->nodes().size() < 4);
   CHECK(describe(nullptr, 8, huge.type).bytes == std::size_t{48} << 30U);
-  CHECK(layout_of(huge.type) == layout_of(huge.type));
+  CHECK(layout_of(huge.type).get() == layout_of(huge.type).get());
 }
 
 TEST_CASE("a region outlives its datatype, and MPI_BOTTOM is resolved") {

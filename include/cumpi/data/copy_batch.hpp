@@ -3,8 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <vector>
 
 #include "copy_bodies.hpp"
 #include "pack.hpp"
@@ -51,7 +49,7 @@ class copy_batch {
   CUMPI_COLD void upload(int device, stream_handle stream) {
     if (copies_.empty() || !has_kernels_on(device)) return;
     const std::size_t bytes = copies_.size() * sizeof(planned_copy);
-    table_ = std::make_unique<recycled_memory>(location{memory_kind::device, device}, bytes);
+    table_ = owned(new recycled_memory({memory_kind::device, device}, bytes));
     copy_async(table_->data(), copies_.data(), bytes, stream);
     synchronize(stream);
   }
@@ -74,7 +72,7 @@ class copy_batch {
   }
 
   CUMPI_OUTLINE void run_on_host(std::byte* const* arrays) const {
-    for (auto copy = copies_.begin(); copy != copies_.end(); ++copy) {
+    for (const planned_copy* copy = copies_.begin(); copy != copies_.end(); ++copy) {
       const std::byte* const from = address_of(copy->from, arrays);
       std::byte* const to = address_of(copy->to, arrays);
       if (copy->has_twin) {
@@ -100,10 +98,10 @@ class copy_batch {
     return displaced(end.array < 0 ? nullptr : arrays[end.array], static_cast<std::ptrdiff_t>(end.offset));
   }
 
-  std::vector<planned_copy> copies_;
-  std::vector<launch_plan> launches_;
+  heap_array<planned_copy> copies_;
+  heap_array<launch_plan> launches_;
   bool twin_wanted_ = false;
-  std::unique_ptr<recycled_memory> table_;
+  owned<recycled_memory> table_;
 };
 
 }  // namespace cumpi::detail

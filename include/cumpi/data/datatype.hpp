@@ -2,9 +2,7 @@
 #pragma once
 
 #include <cstddef>
-#include <mutex>
 #include <utility>
-#include <vector>
 
 #include "../platform/mpi.hpp"
 #include "layout.hpp"
@@ -63,8 +61,8 @@ class datatype_decoder {
     check_mpi(PMPI_Type_get_true_extent_x(type, &lower, &span), "MPI_Type_get_true_extent_x");
     if (size == 0 || static_cast<MPI_Count>(size) == span) return layout_piece::block(size);
     const std::size_t index = contents.type_count() == 2 ? size_of(contents.type(1)) : sizeof(int);
-    return builder_.sequence(
-        {layout_piece::block(size - index), layout_piece::block(index).moved(span - static_cast<MPI_Count>(index))});
+    return builder_.sequence(layout_piece::block(size - index),
+                             layout_piece::block(index).moved(span - static_cast<MPI_Count>(index)));
   }
 
   CUMPI_COLD layout_piece vector(type_contents& contents, const part& old, bool in_bytes) {
@@ -76,7 +74,7 @@ class datatype_decoder {
   CUMPI_COLD layout_piece indexed(type_contents& contents, const part& old, bool one_length, bool in_bytes) {
     const auto count = static_cast<std::size_t>(contents.next_count());
     const std::ptrdiff_t* lengths = contents.next_counts(one_length ? 1 : count);
-    std::vector<layout_piece> pieces(count);
+    heap_array<layout_piece> pieces(count);
     for (std::size_t i = 0; i < count; ++i) {
       const std::ptrdiff_t offset = in_bytes ? contents.next_address() : contents.next_count() * old.extent;
       pieces[i] = row(old, lengths[one_length ? 0 : i]).moved(offset);
@@ -87,7 +85,7 @@ class datatype_decoder {
   CUMPI_COLD layout_piece structure(type_contents& contents) {
     const auto count = static_cast<std::size_t>(contents.next_count());
     const std::ptrdiff_t* lengths = contents.next_counts(count);
-    std::vector<layout_piece> pieces(count);
+    heap_array<layout_piece> pieces(count);
     part old;
     for (std::size_t i = 0; i < count; ++i) {
       if (i == 0 || contents.type(i) != contents.type(i - 1)) old = part_of(contents.type(i));
@@ -143,9 +141,9 @@ class datatype_decoder {
     const std::ptrdiff_t whole_blocks = (size - start + round - block) / round;
     const std::ptrdiff_t rest = start + whole_blocks * round;
     return builder_.sequence(
-        {builder_.repeat(row(slice, block), {static_cast<std::size_t>(whole_blocks), round * slice.extent})
-             .moved(start * slice.extent),
-         row(slice, rest < size ? size - rest : 0).moved(rest * slice.extent)});
+        builder_.repeat(row(slice, block), {static_cast<std::size_t>(whole_blocks), round * slice.extent})
+            .moved(start * slice.extent),
+        row(slice, rest < size ? size - rest : 0).moved(rest * slice.extent));
   }
 
   layout_builder builder_;
@@ -171,10 +169,10 @@ inline const layout_ptr* cached_layout(MPI_Datatype type, int key) {
 }
 
 CUMPI_COLD inline const layout_ptr& decode_and_cache(MPI_Datatype type, int key) {
-  static std::mutex decoding;
-  const std::lock_guard<std::mutex> lock(decoding);
+  static optional_mutex decoding(true);
+  const held lock(decoding);
   if (const layout_ptr* cached = cached_layout(type, key)) return *cached;
-  auto decoded = std::make_unique<layout_ptr>(datatype_decoder::decode(type));
+  owned<layout_ptr> decoded(new layout_ptr(datatype_decoder::decode(type)));
   check_mpi(PMPI_Type_set_attr(type, key, decoded.get()), "MPI_Type_set_attr");
   return *decoded.release();
 }

@@ -1,11 +1,10 @@
 // The normalised description of non-contiguous data: a small tree of loops around contiguous blocks.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <utility>
-#include <vector>
 
 #include "../platform/config.hpp"
 #include "layout_node.hpp"
@@ -82,7 +81,7 @@ struct layout_piece {
 /// One element of a datatype. Immutable, so threads and pending operations share it freely.
 class layout {
  public:
-  CUMPI_COLD layout(const layout_piece& root, std::vector<layout_node> nodes, std::ptrdiff_t extent)
+  CUMPI_COLD layout(const layout_piece& root, heap_array<layout_node> nodes, std::ptrdiff_t extent)
       : root_(root.node), nodes_(std::move(nodes)), bounds_(root.bounds), extent_(extent) {
     root_.offset -= bounds_.low;
     address_bits_ = root_.address_bits();
@@ -98,7 +97,7 @@ class layout {
 
   /// The top of the tree. Its offset counts from true_lb().
   [[nodiscard]] const layout_node& root() const { return root_; }
-  [[nodiscard]] const std::vector<layout_node>& nodes() const { return nodes_; }
+  [[nodiscard]] const heap_array<layout_node>& nodes() const { return nodes_; }
   /// The OR of every offset, stride and block size: its lowest set bit is the widest aligned access.
   [[nodiscard]] std::size_t address_bits() const { return address_bits_; }
   /// The same data as a box that starts at root().offset, or null if it is irregular.
@@ -121,15 +120,46 @@ class layout {
   }
 
   layout_node root_;
-  std::vector<layout_node> nodes_;
+  heap_array<layout_node> nodes_;
   byte_bounds bounds_;
   std::ptrdiff_t extent_;
   std::size_t address_bits_ = 0;
   box box_;
   bool regular_ = false;
   mutable device_mirrors mirrors_;
+  mutable std::atomic<std::size_t> owners_{1};
+
+  friend class layout_ptr;
 };
 
-using layout_ptr = std::shared_ptr<const layout>;
+/// Shares a layout. Its work is out of line and skipped when it is null, since every region holds one.
+class layout_ptr {
+ public:
+  layout_ptr() = default;
+  /// Takes over a layout that `new` has just made.
+  explicit layout_ptr(const layout* made) : layout_(made) {}
+  layout_ptr(const layout_ptr& other) : layout_(other.layout_) {
+    if (layout_ != nullptr) layout_->owners_.fetch_add(1, std::memory_order_relaxed);
+  }
+  layout_ptr(layout_ptr&& other) noexcept : layout_(std::exchange(other.layout_, nullptr)) {}
+  layout_ptr& operator=(layout_ptr other) noexcept {
+    std::swap(layout_, other.layout_);
+    return *this;
+  }
+  ~layout_ptr() {
+    if (layout_ != nullptr) release(layout_);
+  }
+
+  explicit operator bool() const { return layout_ != nullptr; }
+  [[nodiscard]] const layout* get() const { return layout_; }
+  const layout* operator->() const { return layout_; }
+
+ private:
+  CUMPI_COLD static void release(const layout* shared) noexcept {
+    if (shared->owners_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete shared;
+  }
+
+  const layout* layout_ = nullptr;
+};
 
 }  // namespace cumpi::detail

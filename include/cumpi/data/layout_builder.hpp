@@ -3,9 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <utility>
-#include <vector>
 
 #include "layout.hpp"
 
@@ -32,13 +30,13 @@ class layout_builder {
   }
 
   /// The pieces, one after another in the packed form.
-  CUMPI_COLD layout_piece sequence(std::vector<layout_piece> pieces) {
+  CUMPI_COLD layout_piece sequence(heap_array<layout_piece> pieces) {
     join_neighbours(pieces);
     while (roll_up_runs(pieces)) {
     }
     if (pieces.empty()) return {};
-    if (pieces.size() == 1) return pieces.front();
-    layout_piece whole{{}, pieces.front().bounds};
+    if (pieces.size() == 1) return pieces[0];
+    layout_piece whole{{}, pieces[0].bounds};
     whole.node.first_child = static_cast<std::uint32_t>(nodes_.size());
     whole.node.children = static_cast<std::uint32_t>(pieces.size());
     for (layout_piece& piece : pieces) {
@@ -51,8 +49,15 @@ class layout_builder {
     return whole;
   }
 
+  CUMPI_COLD layout_piece sequence(const layout_piece& first, const layout_piece& second) {
+    heap_array<layout_piece> pieces(2);
+    pieces[0] = first;
+    pieces[1] = second;
+    return sequence(std::move(pieces));
+  }
+
   CUMPI_COLD layout_ptr finish(const layout_piece& root, std::ptrdiff_t extent) {
-    return std::make_shared<const layout>(root, std::move(nodes_), extent);
+    return layout_ptr(new layout(root, std::move(nodes_), extent));
   }
 
  private:
@@ -77,7 +82,7 @@ class layout_builder {
     return parent;
   }
 
-  static void join_neighbours(std::vector<layout_piece>& pieces) {
+  static void join_neighbours(heap_array<layout_piece>& pieces) {
     std::size_t kept = 0;
     for (const layout_piece& piece : pieces) {
       if (piece.empty()) continue;
@@ -89,11 +94,11 @@ class layout_builder {
         pieces[kept++] = piece;
       }
     }
-    pieces.erase(pieces.begin() + static_cast<std::ptrdiff_t>(kept), pieces.end());
+    pieces.truncate(kept);
   }
 
   /// Turns each run of equal, evenly spaced pieces into a loop. True if there was one.
-  bool roll_up_runs(std::vector<layout_piece>& pieces) {
+  bool roll_up_runs(heap_array<layout_piece>& pieces) {
     const std::size_t total = pieces.size();
     std::size_t kept = 0;
     for (std::size_t begin = 0; begin < total;) {
@@ -107,11 +112,11 @@ class layout_builder {
       pieces[kept++] = repeat(pieces[begin], {end - begin, end - begin > 1 ? step_to(begin + 1) : 0});
       begin = end;
     }
-    pieces.erase(pieces.begin() + static_cast<std::ptrdiff_t>(kept), pieces.end());
+    pieces.truncate(kept);
     return kept < total;
   }
 
-  std::vector<layout_node> nodes_;
+  heap_array<layout_node> nodes_;
 };
 
 }  // namespace cumpi::detail

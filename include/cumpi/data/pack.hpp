@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
-#include <memory>
 
 #include "../platform/driver.hpp"
 #include "box_walk.hpp"
@@ -24,7 +23,7 @@ struct packing {
   std::size_t bytes;
 
   [[nodiscard]] bool packs() const { return way == direction::pack; }
-  void walk(box_sink& sink) const { box_walk::run(way, data, offset, packed, bytes, sink); }
+  CUMPI_OUTLINE void walk(box_sink& sink) const { box_walk::run(way, data, offset, packed, bytes, sink); }
 
   /// A part of the same work, with its packed form somewhere else.
   [[nodiscard]] packing part(std::size_t begin, std::size_t most, std::byte* elsewhere) const {
@@ -42,7 +41,7 @@ CUMPI_OUTLINE inline void pack_on_host(const packing& job) {
   for (std::size_t done = 0; done < job.bytes; done += piece) job.part(done, piece, job.packed + done).walk(sink);
 }
 
-CUMPI_OUTLINE inline void pack_by_kernel(const packing& job, int device, stream_handle stream) {
+CUMPI_COLD inline void pack_by_kernel(const packing& job, int device, stream_handle stream) {
   const region_tree tree(job.data);
   const layout* const pattern = job.data.pattern.get();
   const std::uint32_t nodes = tree.shared_count() + region_tree::own_count;
@@ -104,13 +103,13 @@ struct copy_survey final : box_sink {
 
 /// Reading may include the gaps, so many small copies become one of all that lies between them.
 CUMPI_COLD inline void pack_from_host_copy(const packing& job, byte_bounds read, stream_handle stream) {
-  const auto host = std::make_unique<std::byte[]>(read.span() + job.bytes);
-  copy_async(host.get(), job.data.first + read.low, read.span(), stream);
+  const heap_array<std::byte> host(read.span() + job.bytes);
+  copy_async(host.data(), job.data.first + read.low, read.span(), stream);
   synchronize(stream);
   region mirrored = job.data;
-  mirrored.first = displaced(host.get(), -read.low);
-  pack_on_host({job.way, mirrored, job.offset, host.get() + read.span(), job.bytes});
-  copy_async(job.packed, host.get() + read.span(), job.bytes, stream);
+  mirrored.first = displaced(host.data(), -read.low);
+  pack_on_host({job.way, mirrored, job.offset, host.data() + read.span(), job.bytes});
+  copy_async(job.packed, host.data() + read.span(), job.bytes, stream);
   synchronize(stream);
 }
 

@@ -3,7 +3,6 @@
 
 #include <climits>
 #include <cstddef>
-#include <memory>
 #include <utility>
 
 #include "../platform/cuda.hpp"
@@ -14,7 +13,7 @@ namespace cumpi::detail {
 /// Arranges a box so that as few 1-D, 2-D or 3-D copies as possible cover it.
 class pitched_copy {
  public:
-  CUMPI_OUTLINE explicit pitched_copy(const copy_shape& shape) : block_(shape.block) {
+  CUMPI_COLD explicit pitched_copy(const copy_shape& shape) : block_(shape.block) {
     for (std::size_t d = 0; d < box::max_axes; ++d) loops_[d] = shape.axes[d];
     std::size_t best = 1;
     copy_axis* rows = nullptr;
@@ -37,7 +36,7 @@ class pitched_copy {
 
   [[nodiscard]] std::size_t calls() const { return loops_[0].count * loops_[1].count * loops_[2].count; }
 
-  CUMPI_OUTLINE void enqueue(const std::byte* from, std::byte* to, stream_handle stream) const {
+  CUMPI_COLD void enqueue(const std::byte* from, std::byte* to, stream_handle stream) const {
     for (std::size_t call = 0; call < calls(); ++call) {
       const std::byte* source = from;
       std::byte* target = to;
@@ -101,16 +100,16 @@ CUMPI_COLD inline void copy_reversing_on_host(const std::byte* from, std::byte* 
     scatter.axes[d] = {count, step, std::abs(to_stride)};
     step *= last + 1;
   }
-  const auto host = std::make_unique<std::byte[]>(2 * static_cast<std::size_t>(step));
-  pitched_copy(gather).enqueue(from, host.get(), stream);
+  const heap_array<std::byte> host(2 * static_cast<std::size_t>(step));
+  pitched_copy(gather).enqueue(from, host.data(), stream);
   synchronize(stream);
-  copy_on_host(host.get(), host.get() + step + reversed_origin, reverse);
-  pitched_copy(scatter).enqueue(host.get() + step, to, stream);
+  copy_on_host(host.data(), host.data() + step + reversed_origin, reverse);
+  pitched_copy(scatter).enqueue(host.data() + step, to, stream);
   synchronize(stream);
 }
 
-CUMPI_OUTLINE inline void copy_without_kernel(const std::byte* from, std::byte* to, const copy_shape& shape,
-                                              stream_handle stream) {
+CUMPI_COLD inline void copy_without_kernel(const std::byte* from, std::byte* to, const copy_shape& shape,
+                                           stream_handle stream) {
   constexpr std::size_t many_calls = 64;
   std::size_t backward_calls = 1;
   for (const copy_axis& along : shape.axes) {

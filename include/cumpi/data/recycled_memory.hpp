@@ -2,11 +2,10 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
-#include <mutex>
 
 #include "../platform/cuda.hpp"
-#include "../platform/driver.hpp"
+#include "../platform/heap.hpp"
+#include "../platform/thread.hpp"
 
 namespace cumpi::detail {
 
@@ -24,7 +23,7 @@ class CUMPI_SHARED recycled_memory {
   recycled_memory(const recycled_memory&) = delete;
   recycled_memory& operator=(const recycled_memory&) = delete;
   CUMPI_COLD ~recycled_memory() {
-    const std::lock_guard<std::mutex> lock(mutex);
+    const held lock(mutex);
     block_->next = spares;
     spares = block_;
   }
@@ -41,7 +40,7 @@ class CUMPI_SHARED recycled_memory {
   };
 
   static block* take_spare(location where, std::size_t capacity) {
-    const std::lock_guard<std::mutex> lock(mutex);
+    const held lock(mutex);
     for (block** link = &spares; *link != nullptr; link = &(*link)->next) {
       block* found = *link;
       if (found->where.kind != where.kind || found->where.device != where.device || found->capacity != capacity)
@@ -52,7 +51,7 @@ class CUMPI_SHARED recycled_memory {
     return nullptr;
   }
 
-  static inline std::mutex mutex;
+  static inline optional_mutex mutex{true};
   static inline block* spares = nullptr;
   block* block_;
 };
@@ -61,12 +60,12 @@ class CUMPI_SHARED recycled_memory {
 class device_mirrors {
  public:
   /// `device` is current. The first call for it synchronises `stream`.
-  CUMPI_OUTLINE const void* on(int device, const void* table, std::size_t bytes, stream_handle stream) {
-    const std::lock_guard<std::mutex> lock(mutex_);
+  CUMPI_COLD const void* on(int device, const void* table, std::size_t bytes, stream_handle stream) {
+    const held lock(mutex_);
     for (const mirror* known = first_.get(); known != nullptr; known = known->next.get()) {
       if (known->memory.where().device == device) return known->memory.data();
     }
-    auto added = std::make_unique<mirror>(device, bytes);
+    owned<mirror> added(new mirror(device, bytes));
     copy_async(added->memory.data(), table, bytes, stream);
     synchronize(stream);  // later users may be on other streams
     added->next = std::move(first_);
@@ -78,11 +77,11 @@ class device_mirrors {
   struct mirror {
     mirror(int device, std::size_t bytes) : memory({memory_kind::device, device}, bytes) {}
     recycled_memory memory;
-    std::unique_ptr<mirror> next;
+    owned<mirror> next;
   };
 
-  std::mutex mutex_;
-  std::unique_ptr<mirror> first_;
+  optional_mutex mutex_{true};
+  owned<mirror> first_;
 };
 
 }  // namespace cumpi::detail

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 
 #include "../platform/config.hpp"
 #include "../platform/error.hpp"
+#include "../platform/heap.hpp"
 #include "../platform/mpi.hpp"
 
 namespace cumpi::detail {
@@ -36,16 +36,16 @@ class type_contents {
     types_ = room_for<MPI_Datatype>(e.types);
     numbers_ = room_for<std::ptrdiff_t>(e.integers + e.addresses + e.large_counts);
 #if MPI_VERSION >= 4
-    const int result = PMPI_Type_get_contents_c(type, e.integers, e.addresses, e.large_counts, e.types, integers.get(),
-                                                addresses.get(), large_counts.get(), types_.get());
+    const int result = PMPI_Type_get_contents_c(type, e.integers, e.addresses, e.large_counts, e.types, integers.data(),
+                                                addresses.data(), large_counts.data(), types_.data());
 #else
-    const int result =
-        PMPI_Type_get_contents(type, e.integers, e.addresses, e.types, integers.get(), addresses.get(), types_.get());
+    const int result = PMPI_Type_get_contents(type, e.integers, e.addresses, e.types, integers.data(), addresses.data(),
+                                              types_.data());
 #endif
     check_mpi(result, "MPI_Type_get_contents");
-    std::ptrdiff_t* const after_integers = widen(integers.get(), e.integers, numbers_.get());
-    widen(large_counts.get(), e.large_counts, widen(addresses.get(), e.addresses, after_integers));
-    integers_ = numbers_.get();
+    std::ptrdiff_t* const after_integers = widen(integers.data(), e.integers, numbers_.data());
+    widen(large_counts.data(), e.large_counts, widen(addresses.data(), e.addresses, after_integers));
+    integers_ = numbers_.data();
     wide_ = after_integers;
   }
 
@@ -70,8 +70,8 @@ class type_contents {
 
  private:
   template <class T>
-  static std::unique_ptr<T[]> room_for(type_envelope::length n) {
-    return std::make_unique<T[]>(static_cast<std::size_t>(n));
+  static heap_array<T> room_for(type_envelope::length n) {
+    return heap_array<T>(static_cast<std::size_t>(n));
   }
 
   template <class T>
@@ -86,8 +86,8 @@ class type_contents {
   }
 
   type_envelope envelope_;
-  std::unique_ptr<MPI_Datatype[]> types_;
-  std::unique_ptr<std::ptrdiff_t[]> numbers_;
+  heap_array<MPI_Datatype> types_;
+  heap_array<std::ptrdiff_t> numbers_;
   const std::ptrdiff_t* integers_ = nullptr;
   const std::ptrdiff_t* wide_ = nullptr;
 };

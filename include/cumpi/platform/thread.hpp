@@ -20,6 +20,9 @@ inline double seconds_now() {
 /// Recursive, because MPI may call the program's callbacks, and these may call MPI. Free until it is enabled.
 class optional_mutex {
  public:
+  constexpr optional_mutex() = default;
+  constexpr explicit optional_mutex(bool enabled) : enabled_(enabled) {}
+
   void enable() { enabled_ = true; }
   [[nodiscard]] bool enabled() const { return enabled_; }
   void lock() {
