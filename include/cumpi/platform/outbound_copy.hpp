@@ -32,7 +32,8 @@ class outbound_copy {
   static constexpr unsigned probe_interval = 17;
 
   CUMPI_OUTLINE void timed_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-    const bool bypass = (bypassing_cost_ < ordinary_cost_) != (++copies_ % probe_interval == 0);
+    // Bypassing also makes the reader go to main memory, which the writer's time does not show.
+    const bool bypass = (3 * bypassing_cost_ < 2 * ordinary_cost_) != (++copies_ % probe_interval == 0);
     const std::uint64_t start = __builtin_ia32_rdtsc();
     const std::size_t streamed = bypass ? bytes / line * line : 0;
     for (std::size_t at = 0; at < streamed; at += sizeof(__m128i)) {
