@@ -1,0 +1,47 @@
+# Stand-ins for libcudart and libnccl, under the real names, in one folder for LD_LIBRARY_PATH.
+set(CUMPI_SIM_DIR ${PROJECT_BINARY_DIR}/sim CACHE INTERNAL "The simulator's libraries")
+find_package(Threads REQUIRED)
+
+add_library(cumpi_sim_control INTERFACE)
+target_include_directories(cumpi_sim_control INTERFACE include)
+target_link_libraries(cumpi_sim_control INTERFACE ${CMAKE_DL_LIBS})
+
+# One source file each, because that builds three times as fast. No sanitizer, since the executor switches stacks.
+function(cumpi_add_sim_library target name)
+  add_library(${target} SHARED ${ARGN})
+  target_include_directories(${target} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
+  target_link_libraries(${target} PRIVATE cumpi_sim_control Threads::Threads)
+  target_compile_features(${target} PRIVATE cxx_std_17)
+  target_compile_options(${target} PRIVATE -O1 -fno-sanitize=all -fno-semantic-interposition)
+  set_target_properties(
+    ${target}
+    PROPERTIES OUTPUT_NAME ${name}
+               LIBRARY_OUTPUT_DIRECTORY ${CUMPI_SIM_DIR}
+               BUILD_WITH_INSTALL_RPATH ON
+               INSTALL_RPATH $ORIGIN
+               UNITY_BUILD ON
+               UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
+file(GLOB runtime_sources CONFIGURE_DEPENDS core/*.cpp runtime/*.cpp)
+cumpi_add_sim_library(cumpi_sim_cudart cudart ${runtime_sources})
+target_compile_definitions(cumpi_sim_cudart PRIVATE CUDA_ENABLE_DEPRECATED)
+configure_file(exports.map.in exports.map @ONLY)
+target_link_options(cumpi_sim_cudart PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+set_target_properties(cumpi_sim_cudart PROPERTIES SUFFIX .so.${CUDAToolkit_VERSION_MAJOR})
+
+file(GLOB nccl_sources CONFIGURE_DEPENDS nccl/*.cpp)
+cumpi_add_sim_library(cumpi_sim_nccl nccl ${nccl_sources})
+target_link_libraries(cumpi_sim_nccl PRIVATE cumpi_sim_cudart)
+set_target_properties(cumpi_sim_nccl PROPERTIES SUFFIX .so.2)
+
+# It reads MPI's header but links no MPI. A misaligned access, which x86 forgives and a GPU does not, traps.
+cumpi_add_sim_library(cumpi_sim_twins cumpi_sim_twins twins.cpp)
+target_include_directories(cumpi_sim_twins PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(cumpi_sim_twins SYSTEM PRIVATE $<TARGET_PROPERTY:MPI::MPI_CXX,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(cumpi_sim_twins PRIVATE $<TARGET_PROPERTY:MPI::MPI_CXX,INTERFACE_COMPILE_DEFINITIONS>)
+target_compile_options(cumpi_sim_twins PRIVATE -fsanitize=alignment -fsanitize-undefined-trap-on-error)
+set_target_properties(cumpi_sim_twins PROPERTIES UNITY_BUILD OFF)
+
+add_custom_target(cumpi_sim)
+add_dependencies(cumpi_sim cumpi_sim_cudart cumpi_sim_nccl cumpi_sim_twins)

@@ -1,0 +1,227 @@
+#include "memory.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "calls.hpp"
+#include "devices.hpp"
+#include "executor.hpp"
+#include "settings.hpp"
+
+namespace cumpi_sim {
+namespace {
+
+constexpr int read_write = PROT_READ | PROT_WRITE;
+constexpr std::size_t promised_alignment = 256;
+
+struct memory_table {
+  std::mutex mutex;
+  std::map<const std::byte*, allocation> blocks;
+  /// Lengths by offset. The first pages hold the process's status.
+  std::map<std::size_t, std::size_t> gaps{{2 * page_bytes(), arena_bytes - 2 * page_bytes()}};
+  std::atomic<int> registrations{0};
+  std::uint64_t next_id = 1;
+  std::array<std::size_t, max_gpus> device_used{};
+  std::size_t pinned_used = 0;
+  std::size_t device_limit = config().device_bytes;
+  std::size_t pinned_limit = config().pinned_bytes;
+};
+
+// Takes the lowest gap, so freed addresses come back at once and as any kind. A closed page follows each range.
+page_range take_pages(memory_table& table, std::size_t bytes) {
+  require(bytes < arena_bytes, cudaErrorMemoryAllocation);
+  const std::size_t usable = round_up(bytes, page_bytes());
+  const std::size_t needed = usable + page_bytes();
+  const auto gap =
+      std::find_if(table.gaps.begin(), table.gaps.end(), [&](auto entry) { return entry.second >= needed; });
+  require(gap != table.gaps.end(), cudaErrorMemoryAllocation);
+  const auto [offset, length] = *gap;
+  table.gaps.erase(gap);
+  if (length > needed) table.gaps[offset + needed] = length - needed;
+  return {offset, usable};
+}
+
+void return_pages(memory_table& table, page_range pages) {
+  auto gap = table.gaps.emplace(pages.offset, pages.bytes + page_bytes()).first;
+  if (gap != table.gaps.begin()) --gap;
+  while (gap->first <= pages.offset && std::next(gap) != table.gaps.end()) {
+    const auto next = std::next(gap);
+    if (gap->first + gap->second == next->first) {
+      gap->second += next->second;
+      table.gaps.erase(next);
+    } else {
+      gap = next;
+    }
+  }
+}
+
+// An allocation ends as near to the closed page as its alignment allows, so that a kernel's overrun faults.
+std::byte* start_within(page_range pages, std::size_t bytes) {
+  return arena().front + pages.offset + pages.bytes - round_up(bytes, promised_alignment);
+}
+
+// Reads as NaN in float and double. Only the ends of a large allocation are filled, to keep it cheap.
+void poison(const allocation& block) {
+  constexpr std::uint32_t pattern = 0x7FF7A5A5;
+  const std::size_t words = round_up(block.bytes, sizeof pattern) / sizeof pattern;
+  const std::size_t each_end = std::min(words, mib / sizeof pattern);
+  auto* const first = reinterpret_cast<std::uint32_t*>(back_door(block.start));
+  std::fill(first, first + each_end, pattern);
+  std::fill(first + std::max(each_end, words - each_end), first + words, pattern);
+}
+
+void require_room(const memory_table& table, const allocation& block) {
+  if (block.kind == memory_kind::managed) return;
+  const std::size_t used = block.on_host() ? table.pinned_used : table.device_used[block.device];
+  const std::size_t limit = block.on_host() ? table.pinned_limit : table.device_limit;
+  require(used <= limit && block.bytes <= limit - used, cudaErrorMemoryAllocation);
+}
+
+void account(memory_table& table, const allocation& block, int sign) {
+  const std::int64_t bytes = sign * static_cast<std::int64_t>(block.bytes);
+  if (block.kind == memory_kind::imported) {
+    count_live(&resources::ipc_mappings, sign);
+    return;
+  }
+  const bool registered = block.kind == memory_kind::registered;
+  count_live(registered ? &resources::registrations : &resources::allocations, sign);
+  if (registered) table.registrations += sign;
+  if (block.on_host()) {
+    table.pinned_used += bytes;
+    count_live(&resources::pinned_bytes, bytes);
+  } else if (block.kind == memory_kind::managed) {
+    count_live(&resources::managed_bytes, bytes);
+  } else {
+    table.device_used[block.device] += bytes;
+    count_live(&resources::device_bytes, bytes);
+  }
+}
+
+void* insert(memory_table& table, allocation block) {
+  block.id = table.next_id++;
+  account(table, block, 1);
+  table.blocks[block.start] = block;
+  return block.start;
+}
+
+bool open_to_kernels(page_range pages, file_name file, std::size_t offset) {
+  return map_in_executor({arena().front + pages.offset, pages.bytes, read_write, file, offset});
+}
+
+void close_pages(memory_table& table, page_range pages) {
+  map_in_executor({arena().front + pages.offset, pages.bytes, PROT_NONE, arena().file, pages.offset});
+  mprotect(arena().front + pages.offset, pages.bytes, PROT_NONE);
+  fallocate(arena().file.descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(pages.offset),
+            static_cast<off_t>(pages.bytes));
+  return_pages(table, pages);
+}
+
+}  // namespace
+
+std::optional<allocation> find_allocation(const void* pointer) {
+  auto& table = immortal<memory_table>();
+  if (!arena().contains(pointer) && table.registrations == 0) return std::nullopt;
+  const auto* const address = static_cast<const std::byte*>(pointer);
+  const std::lock_guard lock(table.mutex);
+  const auto after = table.blocks.upper_bound(address);
+  if (after == table.blocks.begin()) return std::nullopt;
+  const allocation& block = std::prev(after)->second;
+  if (address >= block.start + block.bytes) return std::nullopt;
+  return block;
+}
+
+std::vector<allocation> allocations_on(int device) {
+  auto& table = immortal<memory_table>();
+  const std::lock_guard lock(table.mutex);
+  std::vector<allocation> found;
+  for (const auto& entry : table.blocks) {
+    if (entry.second.device == device) found.push_back(entry.second);
+  }
+  return found;
+}
+
+void* allocate(memory_kind kind, std::size_t bytes, int device, unsigned flags) {
+  if (bytes == 0) return nullptr;
+  explain_host_faults();
+  auto& table = immortal<memory_table>();
+  const std::lock_guard lock(table.mutex);
+  allocation block{nullptr, bytes, kind, device, flags, 0, {}};
+  require_room(table, block);
+  block.pages = take_pages(table, bytes);
+  block.start = start_within(block.pages, bytes);
+  if (!open_to_kernels(block.pages, arena().file, block.pages.offset) ||
+      (!block.device_only() && mprotect(arena().front + block.pages.offset, block.pages.bytes, read_write) != 0)) {
+    close_pages(table, block.pages);
+    throw cuda_failure{cudaErrorMemoryAllocation};
+  }
+  poison(block);
+  count_bytes(bytes);
+  return insert(table, block);
+}
+
+void* import_memory(const exported_memory& source, int device) {
+  auto& table = immortal<memory_table>();
+  const std::lock_guard lock(table.mutex);
+  const page_range pages = take_pages(table, source.bytes);
+  if (!open_to_kernels(pages, source.file, source.pages.offset) ||
+      !map_file(arena().back + pages.offset, pages.bytes, read_write, source.file, source.pages.offset)) {
+    close_pages(table, pages);
+    throw cuda_failure{cudaErrorMapBufferObjectFailed};
+  }
+  return insert(table, {start_within(pages, source.bytes), source.bytes, memory_kind::imported, device, 0, 0, pages});
+}
+
+void register_memory(void* start, std::size_t bytes, int device, unsigned flags) {
+  auto& table = immortal<memory_table>();
+  const std::lock_guard lock(table.mutex);
+  const allocation block{static_cast<std::byte*>(start), bytes, memory_kind::registered, device, flags, 0, {}};
+  const auto after = table.blocks.lower_bound(block.start + bytes);
+  if (after != table.blocks.begin()) {
+    const allocation& before = std::prev(after)->second;
+    require(before.start + before.bytes <= block.start, cudaErrorHostMemoryAlreadyRegistered);
+  }
+  require_room(table, block);
+  count_bytes(bytes);
+  insert(table, block);
+}
+
+void release(const allocation& block) {
+  auto& table = immortal<memory_table>();
+  const std::lock_guard lock(table.mutex);
+  const auto entry = table.blocks.find(block.start);
+  if (entry == table.blocks.end() || entry->second.id != block.id) return;
+  table.blocks.erase(entry);
+  account(table, block, -1);
+  if (block.kind == memory_kind::imported) {
+    map_file(arena().back + block.pages.offset, block.pages.bytes, read_write, arena().file, block.pages.offset);
+  }
+  if (block.kind != memory_kind::registered) close_pages(table, block.pages);
+}
+
+void set_memory_limits(std::size_t device_bytes, std::size_t pinned_bytes) {
+  auto& table = immortal<memory_table>();
+  const std::lock_guard lock(table.mutex);
+  table.device_limit = device_bytes;
+  table.pinned_limit = pinned_bytes;
+}
+
+std::size_t device_capacity() {
+  auto& table = immortal<memory_table>();
+  const std::lock_guard lock(table.mutex);
+  return std::min(table.device_limit, arena_bytes);
+}
+
+std::size_t device_bytes_free(int device) {
+  const std::size_t capacity = device_capacity();
+  auto& table = immortal<memory_table>();
+  const std::lock_guard lock(table.mutex);
+  return capacity - std::min(capacity, table.device_used[device]);
+}
+
+}  // namespace cumpi_sim

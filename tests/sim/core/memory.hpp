@@ -1,0 +1,55 @@
+// Allocations in the arena, other ranks' allocations mapped into it, and registered host memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "arena.hpp"
+
+namespace cumpi_sim {
+
+enum class memory_kind { device, pool, imported, managed, pinned, registered };
+
+struct allocation {
+  std::byte* start = nullptr;
+  std::size_t bytes = 0;
+  memory_kind kind = memory_kind::device;
+  int device = 0;
+  unsigned flags = 0;
+  /// Never reused.
+  std::uint64_t id = 0;
+  page_range pages;
+
+  [[nodiscard]] bool on_host() const { return kind == memory_kind::pinned || kind == memory_kind::registered; }
+  [[nodiscard]] bool device_only() const { return !on_host() && kind != memory_kind::managed; }
+  [[nodiscard]] bool holds(const void* pointer, std::size_t count) const {
+    return count <= bytes - static_cast<std::size_t>(static_cast<const std::byte*>(pointer) - start);
+  }
+};
+
+/// What another rank needs to map an allocation.
+struct exported_memory {
+  file_name file;
+  page_range pages;
+  std::size_t bytes = 0;
+  std::uint64_t id = 0;
+  int node = 0;
+};
+
+/// Nothing for pageable memory.
+std::optional<allocation> find_allocation(const void* pointer);
+std::vector<allocation> allocations_on(int device);
+
+void* allocate(memory_kind kind, std::size_t bytes, int device, unsigned flags = 0);
+void* import_memory(const exported_memory& source, int device);
+void register_memory(void* start, std::size_t bytes, int device, unsigned flags);
+/// Undoes any of the three.
+void release(const allocation& block);
+
+void set_memory_limits(std::size_t device_bytes, std::size_t pinned_bytes);
+std::size_t device_capacity();
+std::size_t device_bytes_free(int device);
+
+}  // namespace cumpi_sim

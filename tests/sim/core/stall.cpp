@@ -1,0 +1,50 @@
+#include "stall.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <thread>
+
+#include "arena.hpp"
+#include "settings.hpp"
+
+namespace cumpi_sim {
+namespace {
+
+constexpr double cycle_seconds = 3;
+constexpr double late_peer_seconds = 15;
+constexpr double greatest_load_allowance = 4;
+
+double stall_limit(double seconds_when_unloaded) {
+  if (config().deadlock_seconds != 0) return static_cast<double>(config().deadlock_seconds);
+  double load = 0;
+  getloadavg(&load, 1);
+  return seconds_when_unloaded * std::clamp(load / std::thread::hardware_concurrency(), 1.0, greatest_load_allowance);
+}
+
+double seconds_in(int ticks) { return std::chrono::duration<double>(ticks * tick).count(); }
+
+}  // namespace
+
+void note_activity() { arena().status().last_active = std::chrono::steady_clock::now().time_since_epoch().count(); }
+
+bool follow_activity(file_name process) {
+  const open_file file(process);
+  std::int64_t last_active = 0;
+  if (pread(file.descriptor(), &last_active, sizeof last_active, 0) < 0) return false;
+  if (last_active > arena().status().last_active) arena().status().last_active = last_active;
+  return true;
+}
+
+double stall_watch::tick_passed(bool waits_form_a_cycle) {
+  const std::int64_t activity = arena().status().last_active;
+  idle_ticks_ = activity == activity_seen_ ? idle_ticks_ + 1 : 0;
+  cycle_ticks_ = waits_form_a_cycle ? std::min(cycle_ticks_ + 1, idle_ticks_) : 0;
+  activity_seen_ = activity;
+  const bool stuck = seconds_in(idle_ticks_) >= stall_limit(late_peer_seconds) ||
+                     seconds_in(cycle_ticks_) >= stall_limit(cycle_seconds);
+  return stuck ? seconds_in(idle_ticks_) : 0;
+}
+
+}  // namespace cumpi_sim

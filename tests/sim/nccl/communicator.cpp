@@ -1,0 +1,155 @@
+#include "communicator.hpp"
+
+#include <thread>
+
+#include "../core/arena.hpp"
+#include "../core/handles.hpp"
+#include "../core/settings.hpp"
+#include "../core/stall.hpp"
+
+namespace cumpi_sim {
+namespace {
+
+using communicator_table = handle_table<ncclComm_t, communicator, &resources::nccl_communicators>;
+
+// Like NCCL, it reads the variable once.
+std::uint64_t host_hash() {
+  static const std::string name = environment("NCCL_HOSTID");
+  return name.empty() ? config().node : std::hash<std::string>{}(name);
+}
+
+void check_gpus_differ(const fabric& shared, int ranks) {
+  for (int a = 0; a < ranks; ++a) {
+    for (int b = a + 1; b < ranks; ++b) {
+      if (shared.at(a).host != shared.at(b).host || shared.at(a).gpu != shared.at(b).gpu) continue;
+      fail_nccl(ncclInvalidUsage, "Duplicate GPU detected : rank %d and rank %d both on CUDA device %d", a, b,
+                shared.at(a).gpu);
+    }
+  }
+}
+
+}  // namespace
+
+communicator::communicator(int on_device, bool blocks)
+    : device(on_device), blocking(blocks), network_faults_before_(network_faults()) {}
+
+void communicator::join(const ncclUniqueId& id, int ranks, int own_rank) {
+  rank = own_rank;
+  size = ranks;
+  shared = std::make_unique<fabric>(id, ranks);
+  mapped_ = true;
+  member& own = shared->at(rank);
+  own.process = arena().file;
+  own.host = host_hash();
+  own.gpu = gpu_of(device);
+  if (own.joined.exchange(true)) refuse("two processes joined an NCCL communicator as its rank %d", rank);
+  try {
+    meet(host_side, "ncclCommInitRank");
+  } catch (const nccl_failure&) {
+    retire_unique_id(id);
+    throw;
+  }
+  retire_unique_id(id);
+  check_gpus_differ(*shared, size);
+  // NCCL allocates and loads its kernels here.
+  await_running(device, work_kind::nccl);
+  if (!begin_call(site_named("ncclConnect"))) fail_nccl(ncclSystemError, "injected failure after the ranks had met");
+}
+
+void communicator::abort() {
+  aborted_ = true;
+  if (mapped_) wake(rank);
+}
+
+void communicator::await_quiet() const {
+  constexpr std::chrono::milliseconds pause(1);
+  stall_watch watch;
+  for (int pauses = 1; in_call || work_token.use_count() > 1; ++pauses) {
+    std::this_thread::sleep_for(pause);
+    if (pauses % (tick / pause) != 0) continue;
+    if (const double seconds = watch.tick_passed(); seconds > 0) {
+      refuse("deadlock: %s has waited %.0f s for queued work, or for a graph that captured it to be destroyed",
+             current_call(), seconds);
+    }
+  }
+}
+
+void communicator::leave() const {
+  if (mapped_) shared->at(rank).left = true;
+}
+
+ncclResult_t communicator::async_error() {
+  if (network_faults() != network_faults_before_) return ncclRemoteError;
+  if (in_call && !blocking && error == ncclSuccess) return ncclInProgress;
+  return error;
+}
+
+void communicator::await(side waiter, const std::function<obstacle()>& attempt) {
+  member& own = shared->at(rank);
+  stall_watch watch;
+  for (;;) {
+    const std::uint32_t rings = own.bell.value;
+    if (aborted_) fail_nccl(ncclInternalError, "the communicator was aborted");
+    const bool broken = waiter == device_side && network_faults() != network_faults_before_;
+    const obstacle blocked = broken ? obstacle{rank, "an operation on a failed communicator"} : attempt();
+    own.waiting_for[waiter] = broken ? 0 : blocked.peer + 1;
+    if (blocked.peer < 0) return;
+    if (!own.bell.wait_while(rings, tick)) look_around(waiter, blocked, watch);
+  }
+}
+
+void communicator::look_around(side waiter, obstacle blocked, stall_watch& watch) {
+  const member& peer = shared->at(blocked.peer);
+  const bool gone = peer.joined && (peer.left || !follow_activity(peer.process));
+  // Only a socket notices; within a node nothing does.
+  if (gone && waiter == device_side && peer.host != host_hash()) error = ncclRemoteError;
+  if (const double seconds = watch.tick_passed(!gone && waits_form_a_cycle(waiter)); seconds > 0) {
+    refuse("deadlock: the %s has waited %.0f s in %s, as rank %d of NCCL communicator %04lx, for its rank %d%s",
+           waiter == host_side ? "host" : "GPU", seconds, blocked.operation, rank, shared->hash() % 0x10000,
+           blocked.peer, gone ? ", which is gone" : "");
+  }
+}
+
+bool communicator::waits_form_a_cycle(side waiter) const {
+  int current = rank;
+  for (int step = 0; step < size && current >= 0; ++step) {
+    current = shared->at(current).left ? -1 : shared->at(current).waiting_for[waiter] - 1;
+  }
+  return current >= 0;
+}
+
+void communicator::meet(side waiter, const char* operation) {
+  const std::uint64_t meeting = ++shared->at(rank).meetings[waiter];
+  const auto first_missing = [&] {
+    for (int peer = 0; peer < size; ++peer) {
+      if (shared->at(peer).meetings[waiter] < meeting) return obstacle{peer, operation};
+    }
+    return obstacle{};
+  };
+  if (first_missing().peer < 0) {
+    for (int peer = 0; peer < size; ++peer) wake(peer);
+  }
+  await(waiter, first_missing);
+}
+
+ncclComm_t add_communicator(const communicator_ptr& created) {
+  schedule_lock lock = lock_schedule();
+  return communicator_table::add(lock, created);
+}
+
+communicator_ptr find_communicator(ncclComm_t handle) {
+  if (handle == nullptr) fail_nccl(ncclInvalidArgument, "%s : comm argument is NULL", current_call());
+  try {
+    schedule_lock lock = lock_schedule();
+    return communicator_table::find(lock, handle);
+  } catch (const cuda_failure&) {
+    refuse("%s was given a destroyed or invalid communicator", current_call());
+  }
+}
+
+void remove_communicator(ncclComm_t handle) {
+  schedule_lock lock = lock_schedule();
+  communicator_table::remove(lock, handle);
+}
+
+}  // namespace cumpi_sim

@@ -1,0 +1,85 @@
+// One rank's end of an NCCL communicator: its life, and how it waits for the others.
+#pragma once
+
+#include <nccl.h>
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "../core/scheduler.hpp"
+#include "fabric.hpp"
+
+namespace cumpi_sim {
+
+/// What one attempt to advance found: done, or the rank that it waits for and why.
+struct obstacle {
+  int peer = -1;
+  const char* operation = "";
+};
+
+/// The factor of a pre-multiplied sum, in device memory or copied from the host.
+struct scale_factor {
+  ncclDataType_t type = ncclFloat;
+  const void* on_device = nullptr;
+  std::uint64_t bits = 0;
+};
+
+class communicator {
+ public:
+  communicator(int on_device, bool blocks);
+
+  /// Blocks until every rank has joined.
+  void join(const ncclUniqueId& id, int ranks, int own_rank);
+  /// Wakes the waiters of this rank, which give up.
+  void abort();
+  /// Waits for calls in progress, for queued work, and for graphs that captured any to be destroyed.
+  void await_quiet() const;
+  void leave() const;
+
+  ncclResult_t async_error();
+
+  /// Sleeps until `attempt` meets no obstacle. Throws after an abort; ends the process on a deadlock.
+  void await(side waiter, const std::function<obstacle()>& attempt);
+  /// A barrier.
+  void meet(side waiter, const char* operation);
+  void wake(int peer) const { shared->at(peer).bell.bump(); }
+
+  const int device;
+  const bool blocking;
+  int rank = 0;
+  int size = 0;
+  std::unique_ptr<fabric> shared;
+  const std::shared_ptr<serial_queue> queue = std::make_shared<serial_queue>();
+  /// Queued and captured work holds a copy.
+  const std::shared_ptr<int> work_token = std::make_shared<int>();
+
+  /// Set while a thread creates the communicator or launches on it.
+  std::atomic<bool> in_call{false};
+  std::atomic<ncclResult_t> error{ncclSuccess};
+  std::atomic<bool> finalized{false};
+  std::set<std::pair<int, bool>> connected_algorithms;
+  std::map<ncclRedOp_t, scale_factor> scaled_sums;
+
+ private:
+  void look_around(side waiter, obstacle blocked, class stall_watch& watch);
+  [[nodiscard]] bool waits_form_a_cycle(side waiter) const;
+
+  const int network_faults_before_;
+  std::atomic<bool> mapped_{false};
+  std::atomic<bool> aborted_{false};
+};
+
+using communicator_ptr = std::shared_ptr<communicator>;
+
+ncclComm_t add_communicator(const communicator_ptr& created);
+/// Null is an invalid argument; a destroyed communicator is refused.
+communicator_ptr find_communicator(ncclComm_t handle);
+void remove_communicator(ncclComm_t handle);
+
+}  // namespace cumpi_sim
