@@ -5,7 +5,12 @@
 #include "c_api/link_check.hpp"
 
 // Weak, so that any number of files may include this one; visible, so that shared libraries reach it.
-#define CUMPI_STANDS_IN [[gnu::weak]] CUMPI_SHARED
+// A wrapper only passes its arguments on, and optimising hundreds of them would take seconds to save nanoseconds.
+#ifdef __clang__
+#define CUMPI_STANDS_IN __attribute__((weak, optnone)) CUMPI_SHARED
+#else
+#define CUMPI_STANDS_IN __attribute__((weak, optimize("O0"))) CUMPI_SHARED
+#endif
 
 // NOLINTBEGIN(misc-definitions-in-headers,readability-inconsistent-declaration-parameter-name,readability-identifier-naming)
 namespace cumpi::detail {
