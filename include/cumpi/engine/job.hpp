@@ -9,7 +9,8 @@
 #include "../platform/driver.hpp"
 #include "call_site.hpp"
 #include "settings.hpp"
-#include "thresholds.hpp"
+#include "traffic.hpp"
+#include "tuning.hpp"
 
 namespace cumpi::detail {
 
@@ -75,10 +76,26 @@ struct job {
     compare_ranks(call);
     survey_node(call);
     check_mpi(PMPI_Bcast(key, 2, MPI_UINT64_T, 0, MPI_COMM_WORLD), call.name);
+    use_files(call);
     sizes.follow(options);
   }
 
  private:
+  /// Either variable may reach only some ranks. The lowest rank that can open the tuning file reads it for all.
+  CUMPI_COLD void use_files(call_site call) {
+    tuning_file file;
+    int lowest[2] = {file.is_open() ? rank : file.is_named() ? size + rank : INT_MAX,
+                     setting("CUMPI_TRAFFIC").is_set() ? rank : INT_MAX};
+    check_mpi(PMPI_Allreduce(MPI_IN_PLACE, lowest, 2, MPI_INT, MPI_MIN, MPI_COMM_WORLD), call.name);
+    const int reader = lowest[0] == INT_MAX ? -1 : lowest[0] % size;
+    if (reader < 0 && lowest[1] != 0) return;
+    on_all_or_none(call, MPI_COMM_WORLD, [&] {
+      if (rank == reader) file.read_into(sizes);
+      if (lowest[1] == 0) traffic = new traffic_record(rank, size);
+    });
+    if (reader >= 0) check_mpi(PMPI_Bcast(&sizes, sizeof sizes, MPI_BYTE, reader, MPI_COMM_WORLD), call.name);
+  }
+
   CUMPI_COLD void compare_ranks(call_site call) {
     constexpr int compared = 4;
     static constexpr const char* names[compared] = {"CUMPI_ROUTE", "CUMPI_STREAM_SYNC", "CUMPI_CHECK", "CUMPI_TIMEOUT"};

@@ -47,6 +47,8 @@ CUMPI_COLD inline void stop_engine() {
   all.nccl.release(cuda_too);
   all.chunks.release(cuda_too);
   all.control.close();
+  if (traffic != nullptr) traffic->write(all.pieces_comm, all.ranks.nodes);
+  delete std::exchange(traffic, nullptr);
   PMPI_Comm_free(&all.pieces_comm);
   if (all.agreement_op != MPI_OP_NULL) {
     PMPI_Op_free(&all.agreement_op);
@@ -84,7 +86,7 @@ CUMPI_COLD inline void set_up(call_site call) {
   check_mpi(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, &comm_state::on_delete, &process.comm_keyval, nullptr),
             call.name);
   process.world = &attach_state(MPI_COMM_WORLD);
-  if (ranks.has_gpus || ranks.options.timeout > 0 || ranks.options.check) {
+  if (ranks.has_gpus || ranks.options.timeout > 0 || ranks.options.check || traffic != nullptr) {
     process.engine = new runtime(ranks);
     if (threading == MPI_THREAD_MULTIPLE) engine().mutex.enable();
   }

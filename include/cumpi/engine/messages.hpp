@@ -57,6 +57,7 @@ CUMPI_OUTLINE inline operation& post_send(call_site call, comm_state& comm, cons
   posting<send_operation> send(new send_operation(call, comm, data, destination, tag, mode));
   if (snapshot != nullptr) send->adopt(std::move(*snapshot));
   send->post();
+  if (comm.handle != engine().pieces_comm) note_traffic(comm.handle, destination, data.bytes);
   return send.release();
 }
 
@@ -104,6 +105,7 @@ CUMPI_OUTLINE inline int isend_in_engine(call_site call, const message& out, sen
     *request = post_send(call, state_of(out.comm), data, out.peer, out.tag, mode).handle();
     return MPI_SUCCESS;
   }
+  note_traffic(out.comm, out.peer, data.bytes);
   count_send(route::mpi, data.bytes, trusted ? "CUMPI_ROUTE" : "host memory");
   // A ready send's receive is posted, but perhaps only with us.
   return native_isend(out, mode == send_mode::ready ? send_mode::standard : mode, request);

@@ -18,6 +18,9 @@ struct thresholds {
   std::size_t staged_chunk_bytes = mebibyte;
   /// Device memory for all of a rank's mailboxes, shared out among the ranks of its node.
   std::size_t mailbox_budget_bytes = 64 * mebibyte;
+  /// Host reductions and broadcasts within a node go through shared memory up to these sizes.
+  std::size_t shared_reduction_bytes = SIZE_MAX;
+  std::size_t shared_bcast_bytes = SIZE_MAX;
 
   /// A preferred route serves down to the smallest size that it can.
   CUMPI_COLD void follow(const settings& chosen) {

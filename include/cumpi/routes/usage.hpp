@@ -34,6 +34,8 @@ struct usage {
 namespace detail {
 
 CUMPI_SHARED inline usage counted;
+/// Why the latest receive took its route, for `cumpi-bench info`.
+CUMPI_SHARED inline const char* latest_reason = nullptr;
 CUMPI_SHARED inline bool log_routes = false;
 
 /// Free of data races but not a locked increment, which would show in the latency of a host message.
@@ -57,6 +59,7 @@ inline void count_send(route which, std::size_t bytes, const char* reason) {
 }
 
 inline void count_receive(route which, std::size_t bytes, const char* reason) {
+  __atomic_store_n(&latest_reason, reason, __ATOMIC_RELAXED);
   count_use(which, &route_use::receives, bytes, "receive", reason);
 }
 
