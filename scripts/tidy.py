@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Runs clang-tidy on all of the project's C, C++ and CUDA code: tidy.py BUILD [FOLDER_OR_FILE...]
 
-clang-tidy spends most of its time in the standard, Catch2 and cuMPI headers, once for each translation unit. So the
-files of a folder are merged into one unit, and a unit whose files clash is split until they no longer do.
+clang-tidy spends most of its time in the standard, Catch2 and cuMPI headers, once for each translation unit. So files
+are merged into a few units, and a unit whose files clash is split until they no longer do.
 """
 
 import json
@@ -33,11 +33,15 @@ def preprocessor_options(build: Path) -> dict[Path, list[str]]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(re.sub(r"-isystem[ =]", "-I", entry["command"]))
         own = (f"-I{ROOT}", "-D")
-        options[Path(entry["file"])] = [
+        flags = [
             word if word.startswith(own) and not word.startswith(f"-I{build}") else "-isystem" + word[2:]
             for word in words
             if word.startswith(("-I", "-D"))
         ]
+        file = Path(entry["file"])
+        is_unity = file.parent.name == "Unity"
+        for name in re.findall(r'#include "(.*)"', file.read_text()) if is_unity else [file]:
+            options[Path(name)] = flags
     return options
 
 
@@ -48,7 +52,11 @@ def group_of(file: Path) -> tuple[str, ...]:
         return ("include",)
     if file.suffix == ".c" or re.search(r"^#define.*^#include", file.read_text(), re.MULTILINE | re.DOTALL):
         return parts
-    return (*parts[: 2 if parts[0] == "tests" else 1], file.suffix)
+    if file.suffix == ".cu":
+        return (".cu",)
+    if parts[0] == "benchmarks":
+        return ("benchmarks",)
+    return parts[:-1] if NEEDS_GLOBAL_SCOPE.search(file.read_text()) else (parts[0],)
 
 
 def merged_source(files: list[Path], scratch: Path) -> str:
