@@ -210,6 +210,11 @@ inline void destroy_event(event_handle event) noexcept { static_cast<void>(CUMPI
 
 inline void record_event(event_handle event, stream_handle stream) { CUMPI_CALL_CUDA(cudaEventRecord, event, stream); }
 
+/// Later work in the stream waits for the event's latest record.
+inline void enqueue_event_wait(stream_handle stream, event_handle event) {
+  CUMPI_CALL_CUDA(cudaStreamWaitEvent, stream, event, 0);
+}
+
 inline bool event_is_done(event_handle event) {
 #ifdef CUMPI_HOST_ONLY
   return true;
