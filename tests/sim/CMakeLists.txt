@@ -45,3 +45,25 @@ set_target_properties(cumpi_sim_twins PROPERTIES UNITY_BUILD OFF)
 
 add_custom_target(cumpi_sim)
 add_dependencies(cumpi_sim cumpi_sim_cudart cumpi_sim_nccl cumpi_sim_twins)
+
+# An executable for the simulator alone: the host compiler builds its .cu files, after host-cuda has rewritten them.
+function(cumpi_sim_add_executable name)
+  set(rewriter ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/host-cuda)
+  add_executable(${name})
+  foreach(source IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH source)
+    if(source MATCHES "^(.*)/([^/]*\\.cu)$")
+      set(rewritten ${CMAKE_CURRENT_BINARY_DIR}/${name}.${CMAKE_MATCH_2}.cpp)
+      file(GLOB headers ${CMAKE_MATCH_1}/*.cuh)
+      add_custom_command(OUTPUT ${rewritten} COMMAND ${rewriter} ${source} ${rewritten}
+                         DEPENDS ${source} ${headers} ${rewriter} VERBATIM)
+      set_source_files_properties(
+        ${rewritten} PROPERTIES COMPILE_OPTIONS "-include;cumpi_sim/host_cuda.hpp;-Wno-unknown-pragmas"
+                                INCLUDE_DIRECTORIES ${CMAKE_MATCH_1} SKIP_PRECOMPILE_HEADERS ON)
+      set(source ${rewritten})
+    endif()
+    target_sources(${name} PRIVATE ${source})
+  endforeach()
+  target_link_libraries(${name} PRIVATE cumpi_sim_control cumpi_kernel_table)
+  add_dependencies(${name} cumpi_sim)
+endfunction()

@@ -32,7 +32,7 @@ void launch(stream_handle stream, std::size_t count, const Body& body) {
   constexpr std::size_t max_blocks = std::size_t{1} << 20U;
   const std::size_t blocks = (count + threads - 1) / threads;
   void* arguments[] = {const_cast<Body*>(&body), &count};
-  CUMPI_CALL_CUDA(cudaLaunchKernel, reinterpret_cast<const void*>(&for_each_index<Body>),
+  CUMPI_CALL_CUDA(cudaLaunchKernel, &for_each_index<Body>,
                   dim3(static_cast<unsigned>(blocks < max_blocks ? blocks : max_blocks)), dim3(threads), arguments, 0,
                   stream);
 }
@@ -41,7 +41,7 @@ void launch(stream_handle stream, std::size_t count, const Body& body) {
 template <class Body>
 bool try_load() {
   cudaFuncAttributes attributes{};
-  return CUMPI_TRY_CUDA(cudaFuncGetAttributes, &attributes, reinterpret_cast<const void*>(&for_each_index<Body>));
+  return CUMPI_TRY_CUDA(cudaFuncGetAttributes, &attributes, &for_each_index<Body>);
 }
 
 }  // namespace cumpi::detail

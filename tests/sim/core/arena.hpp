@@ -29,6 +29,7 @@ struct address_arena {
   [[nodiscard]] std::size_t offset_of(const void* pointer) const {
     return reinterpret_cast<std::uintptr_t>(pointer) - reinterpret_cast<std::uintptr_t>(front);
   }
+  [[nodiscard]] std::byte* behind(const void* pointer) const { return back + offset_of(pointer); }
   [[nodiscard]] process_status& status() const { return *reinterpret_cast<process_status*>(back); }
 
   file_name file;
@@ -37,12 +38,6 @@ struct address_arena {
 };
 
 inline const address_arena& arena() { return immortal<address_arena>(); }
-
-/// Where the simulator itself can read and write the memory that the program calls `pointer`.
-inline std::byte* back_door(const void* pointer) {
-  if (arena().contains(pointer)) return arena().back + arena().offset_of(pointer);
-  return static_cast<std::byte*>(const_cast<void*>(pointer));
-}
 
 /// Maps part of any rank's file over `address`. False if that rank has ended.
 bool map_file(std::byte* address, std::size_t bytes, int protection, file_name file, std::size_t offset);

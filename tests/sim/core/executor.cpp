@@ -16,6 +16,7 @@
 #include <utility>
 
 #include "arena.hpp"
+#include "mirrors.hpp"
 #include "settings.hpp"
 #include "stall.hpp"
 
@@ -96,8 +97,12 @@ void return_lane(lane& finished) {
 void await_kernel(lane& running, const kernel_job& job) {
   stall_watch watch;
   std::size_t done = 0;
+  constexpr std::chrono::microseconds mirror_period(200);
+  auto next_tick = std::chrono::steady_clock::now() + tick;
   while (running.state.value == lane_ordered) {
-    if (running.state.wait_while(lane_ordered, tick)) continue;
+    running.state.wait_while(lane_ordered, reconcile_mirrors() ? mirror_period : tick);
+    if (std::chrono::steady_clock::now() < next_tick) continue;
+    next_tick = std::chrono::steady_clock::now() + tick;
     check_executor_lives();
     if (std::exchange(done, running.items_done) != running.items_done) note_activity();
     if (const double seconds = watch.tick_passed(); seconds > 0) {
@@ -177,8 +182,10 @@ cudaError_t run_in_executor(const kernel_job& job) {
   running.backwards = config().seed % 2 == 1;
   running.items_done = 0;
   std::copy(job.parameters.begin(), job.parameters.end(), running.parameters.begin());
+  reconcile_mirrors();
   running.state.set(lane_ordered);
   await_kernel(running, job);
+  reconcile_mirrors();
   if (running.state.value == lane_faulted) return report_fault(running, job);
   return_lane(running);
   return cudaSuccess;

@@ -13,7 +13,7 @@
 #include "arena.hpp"
 #include "lane.hpp"
 
-extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier): glibc's name for the top of main's stack
+extern "C" void* __libc_stack_end;  // glibc's name for the top of main's stack
 
 namespace cumpi_sim {
 namespace {

@@ -18,7 +18,7 @@ class handle_table {
   static Handle add(schedule_lock& /*lock*/, std::shared_ptr<Object> object) {
     auto& table = immortal<handle_table>();
     table.last_ += alignof(std::max_align_t);
-    const auto handle = reinterpret_cast<Handle>(table.last_);  // NOLINT(performance-no-int-to-ptr): never followed
+    const auto handle = reinterpret_cast<Handle>(table.last_);
     table.objects_[handle] = std::move(object);
     count_live(Counter, 1);
     return handle;

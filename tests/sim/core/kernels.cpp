@@ -58,14 +58,6 @@ void register_twin(const char* mangled_type, std::size_t body_bytes, kernel_func
   }
 }
 
-const char* kernel_name(const void* identity) {
-  auto& registry = immortal<kernel_registry>();
-  const std::lock_guard lock(registry.mutex);
-  const auto entry = registry.names.find(identity);
-  require(entry != registry.names.end(), cudaErrorInvalidDeviceFunction);
-  return entry->second.c_str();
-}
-
 void load_kernel(const void* identity) {
   const int device = bind_context();
   auto& registry = immortal<kernel_registry>();
@@ -77,9 +69,10 @@ void load_kernel(const void* identity) {
 }
 
 kernel_launch twin_launch(const void* identity, void** arguments) {
-  const char* const name = kernel_name(identity);
   auto& registry = immortal<kernel_registry>();
   const std::lock_guard lock(registry.mutex);
+  require(registry.names.count(identity) != 0, cudaErrorInvalidDeviceFunction);
+  const char* const name = registry.names[identity].c_str();
   const auto entry = registry.twins.find(body_of(name));
   if (entry == registry.twins.end()) {
     refuse("kernel %s has no host twin: name its body in cumpi_sim::add_twins, or build the file with host-cuda", name);

@@ -11,9 +11,6 @@ namespace cumpi_sim {
 void register_kernel(const void* identity, const char* mangled_name);
 void register_twin(const char* mangled_type, std::size_t body_bytes, kernel_function run);
 
-/// Fails unless the kernel is registered.
-const char* kernel_name(const void* identity);
-
 /// The first use of a kernel on a device waits for the kernels that are running there.
 void load_kernel(const void* identity);
 

@@ -71,7 +71,7 @@ void poison(const allocation& block) {
   constexpr std::uint32_t pattern = 0x7FF7A5A5;
   const std::size_t words = round_up(block.bytes, sizeof pattern) / sizeof pattern;
   const std::size_t each_end = std::min(words, mib / sizeof pattern);
-  auto* const first = reinterpret_cast<std::uint32_t*>(back_door(block.start));
+  auto* const first = reinterpret_cast<std::uint32_t*>(arena().behind(block.start));
   std::fill(first, first + each_end, pattern);
   std::fill(first + std::max(each_end, words - each_end), first + words, pattern);
 }
@@ -85,6 +85,7 @@ void require_room(const memory_table& table, const allocation& block) {
 
 void account(memory_table& table, const allocation& block, int sign) {
   const std::int64_t bytes = sign * static_cast<std::int64_t>(block.bytes);
+  if (block.kind == memory_kind::mirror) return;
   if (block.kind == memory_kind::imported) {
     count_live(&resources::ipc_mappings, sign);
     return;
@@ -134,6 +135,16 @@ std::optional<allocation> find_allocation(const void* pointer) {
   const allocation& block = std::prev(after)->second;
   if (address >= block.start + block.bytes) return std::nullopt;
   return block;
+}
+
+std::byte* back_door(const void* pointer) {
+  auto* const address = static_cast<std::byte*>(const_cast<void*>(pointer));
+  if (!arena().contains(pointer)) return address;
+  if (immortal<memory_table>().registrations > 0) {
+    const std::optional<allocation> block = find_allocation(pointer);
+    if (block && block->kind == memory_kind::mirror) return block->original + (address - block->start);
+  }
+  return arena().behind(pointer);
 }
 
 std::vector<allocation> allocations_on(int device) {
@@ -189,6 +200,19 @@ void register_memory(void* start, std::size_t bytes, int device, unsigned flags)
   require_room(table, block);
   count_bytes(bytes);
   insert(table, block);
+}
+
+allocation allocate_mirror(std::byte* original, std::size_t bytes, int device) {
+  auto& table = immortal<memory_table>();
+  const std::lock_guard lock(table.mutex);
+  const page_range pages = take_pages(table, bytes);
+  if (!open_to_kernels(pages, arena().file, pages.offset)) {
+    close_pages(table, pages);
+    throw cuda_failure{cudaErrorMemoryAllocation};
+  }
+  std::byte* const start = arena().front + pages.offset;
+  insert(table, {start, bytes, memory_kind::mirror, device, 0, 0, pages, original});
+  return table.blocks[start];
 }
 
 void release(const allocation& block) {

@@ -10,7 +10,7 @@
 
 namespace cumpi_sim {
 
-enum class memory_kind { device, pool, imported, managed, pinned, registered };
+enum class memory_kind { device, pool, imported, managed, pinned, registered, mirror };
 
 struct allocation {
   std::byte* start = nullptr;
@@ -21,8 +21,10 @@ struct allocation {
   /// Never reused.
   std::uint64_t id = 0;
   page_range pages;
+  /// For a mirror, the registered memory that it shows to kernels.
+  std::byte* original = nullptr;
 
-  [[nodiscard]] bool on_host() const { return kind == memory_kind::pinned || kind == memory_kind::registered; }
+  [[nodiscard]] bool on_host() const { return kind >= memory_kind::pinned; }
   [[nodiscard]] bool device_only() const { return !on_host() && kind != memory_kind::managed; }
   [[nodiscard]] bool holds(const void* pointer, std::size_t count) const {
     return count <= bytes - static_cast<std::size_t>(static_cast<const std::byte*>(pointer) - start);
@@ -42,10 +44,15 @@ struct exported_memory {
 std::optional<allocation> find_allocation(const void* pointer);
 std::vector<allocation> allocations_on(int device);
 
+/// Where the simulator itself can read and write the memory that the program calls `pointer`.
+std::byte* back_door(const void* pointer);
+
 void* allocate(memory_kind kind, std::size_t bytes, int device, unsigned flags = 0);
 void* import_memory(const exported_memory& source, int device);
 void register_memory(void* start, std::size_t bytes, int device, unsigned flags);
-/// Undoes any of the three.
+/// Memory for kernels alone that stands for `original`.
+allocation allocate_mirror(std::byte* original, std::size_t bytes, int device);
+/// Undoes any of the four.
 void release(const allocation& block);
 
 void set_memory_limits(std::size_t device_bytes, std::size_t pinned_bytes);

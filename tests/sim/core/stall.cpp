@@ -12,6 +12,7 @@
 namespace cumpi_sim {
 namespace {
 
+constexpr std::chrono::microseconds longest_pause(1000);
 constexpr double cycle_seconds = 3;
 constexpr double late_peer_seconds = 15;
 constexpr double greatest_load_allowance = 4;
@@ -45,6 +46,17 @@ double stall_watch::tick_passed(bool waits_form_a_cycle) {
   const bool stuck = seconds_in(idle_ticks_) >= stall_limit(late_peer_seconds) ||
                      seconds_in(cycle_ticks_) >= stall_limit(cycle_seconds);
   return stuck ? seconds_in(idle_ticks_) : 0;
+}
+
+void poll_until(const std::function<bool()>& condition, const char* what) {
+  stall_watch watch;
+  auto next_tick = std::chrono::steady_clock::now() + tick;
+  for (std::chrono::microseconds pause(20); !condition(); pause = std::min(2 * pause, longest_pause)) {
+    std::this_thread::sleep_for(pause);
+    if (std::chrono::steady_clock::now() < next_tick) continue;
+    next_tick = std::chrono::steady_clock::now() + tick;
+    if (const double seconds = watch.tick_passed(); seconds > 0) refuse("deadlock: %s for %.0f s", what, seconds);
+  }
 }
 
 }  // namespace cumpi_sim

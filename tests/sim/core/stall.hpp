@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 
 #include "system.hpp"
 
@@ -28,5 +29,8 @@ class stall_watch {
   int idle_ticks_ = 0;
   int cycle_ticks_ = 0;
 };
+
+/// Waits for something that wakes nobody. `what` describes the wait in a deadlock report.
+void poll_until(const std::function<bool()>& condition, const char* what);
 
 }  // namespace cumpi_sim

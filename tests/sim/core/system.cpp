@@ -52,8 +52,8 @@ void refuse(const char* format, ...) {
   _exit(refusal_status);
 }
 
-bool futex::wait_while(std::uint32_t seen, std::chrono::milliseconds limit) {
-  const timespec timeout{limit.count() / 1000, limit.count() % 1000 * 1000000};
+bool futex::wait_while(std::uint32_t seen, std::chrono::microseconds limit) {
+  const timespec timeout{limit.count() / 1000000, limit.count() % 1000000 * 1000};
   return syscall(SYS_futex, &value, FUTEX_WAIT, seen, &timeout, nullptr, 0) == 0 || errno != ETIMEDOUT;
 }
 

@@ -36,7 +36,7 @@ struct futex {
   std::atomic<std::uint32_t> value;
 
   /// False if the time ran out.
-  bool wait_while(std::uint32_t seen, std::chrono::milliseconds limit);
+  bool wait_while(std::uint32_t seen, std::chrono::microseconds limit);
   void wait_while(std::uint32_t seen);
   void set(std::uint32_t next);
   void bump();

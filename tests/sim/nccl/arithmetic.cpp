@@ -8,8 +8,8 @@
 #include <cstring>
 #include <type_traits>
 
-#include "../core/arena.hpp"
 #include "../core/calls.hpp"
+#include "../core/memory.hpp"
 #include "operations.hpp"
 
 namespace cumpi_sim {

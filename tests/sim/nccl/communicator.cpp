@@ -1,7 +1,5 @@
 #include "communicator.hpp"
 
-#include <thread>
-
 #include "../core/arena.hpp"
 #include "../core/handles.hpp"
 #include "../core/settings.hpp"
@@ -62,16 +60,8 @@ void communicator::abort() {
 }
 
 void communicator::await_quiet() const {
-  constexpr std::chrono::milliseconds pause(1);
-  stall_watch watch;
-  for (int pauses = 1; in_call || work_token.use_count() > 1; ++pauses) {
-    std::this_thread::sleep_for(pause);
-    if (pauses % (tick / pause) != 0) continue;
-    if (const double seconds = watch.tick_passed(); seconds > 0) {
-      refuse("deadlock: %s has waited %.0f s for queued work, or for a graph that captured it to be destroyed",
-             current_call(), seconds);
-    }
-  }
+  poll_until([this] { return !in_call && work_token.use_count() == 1; },
+             "ending an NCCL communicator has waited for its queued work, or for a graph that captured it,");
 }
 
 void communicator::leave() const {

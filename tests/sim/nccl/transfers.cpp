@@ -3,7 +3,7 @@
 #include <cstring>
 #include <deque>
 
-#include "../core/arena.hpp"
+#include "../core/memory.hpp"
 #include "../core/settings.hpp"
 #include "../core/stall.hpp"
 #include "operations.hpp"

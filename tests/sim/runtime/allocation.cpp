@@ -2,6 +2,7 @@
 #include <initializer_list>
 
 #include "../core/memory.hpp"
+#include "../core/mirrors.hpp"
 #include "../core/streams.hpp"
 #include "call.hpp"
 
@@ -21,6 +22,7 @@ allocation allocation_starting_at(const void* pointer, std::initializer_list<mem
 void release_when_idle(const allocation& block) {
   forbid_unsafe_call_during_capture();
   await_device(block.device);
+  drop_mirror(block);
   release(block);
 }
 
@@ -147,8 +149,8 @@ cudaError_t cudaHostUnregister(void* pointer) {
 cudaError_t cudaHostGetDevicePointer(void** device_pointer, void* pointer, unsigned flags) {
   return runtime_call(__func__, [&] {
     require(flags == 0);
-    pinned_allocation(pointer);
-    output(device_pointer) = pointer;
+    const allocation block = pinned_allocation(pointer);
+    output(device_pointer) = block.kind == memory_kind::registered ? mirrored_address(block, pointer) : pointer;
   });
 }
 

@@ -77,5 +77,4 @@ extern "C" const controls cumpi_sim_controls{
     release_stream,
     register_twin,
     launch_host_kernel,
-    register_kernel,
 };

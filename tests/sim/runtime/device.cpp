@@ -8,6 +8,7 @@
 #include <map>
 
 #include "../core/memory.hpp"
+#include "../core/mirrors.hpp"
 #include "../core/settings.hpp"
 #include "../core/streams.hpp"
 #include "call.hpp"
@@ -147,6 +148,7 @@ cudaError_t cudaDeviceReset() {
   return runtime_call(__func__, [&] {
     const int device = selected_device();
     await_device(device);
+    for (const allocation& block : allocations_on(device)) drop_mirror(block);
     for (const allocation& block : allocations_on(device)) release(block);
     for (auto& enabled : immortal<device_options>().peer_access[device]) enabled = false;
     schedule_lock lock = lock_schedule();

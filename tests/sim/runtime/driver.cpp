@@ -8,6 +8,8 @@
 
 #include "../core/memory.hpp"
 #include "../core/settings.hpp"
+#include "../core/stall.hpp"
+#include "../core/streams.hpp"
 #include "call.hpp"
 
 using namespace cumpi_sim;
@@ -34,7 +36,7 @@ CUcontext context_of(int device) {
 }
 
 std::optional<allocation> allocation_at(CUdeviceptr address) {
-  return find_allocation(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+  return find_allocation(reinterpret_cast<const void*>(address));
 }
 
 template <class Value>
@@ -114,6 +116,42 @@ CUresult get_primary_context_state(CUdevice device, unsigned* flags, int* active
   });
 }
 
+template <class Word>
+Word* word_at(CUdeviceptr address) {
+  const allocation block = allocation_at(address).value_or(allocation{});
+  require(block.start != nullptr && address % sizeof(Word) == 0);
+  require(block.kind != memory_kind::managed && block.kind != memory_kind::registered);
+  return reinterpret_cast<Word*>(back_door(reinterpret_cast<const void*>(address)));
+}
+
+template <class Word>
+bool satisfies(Word found, Word wanted, unsigned condition) {
+  switch (condition) {
+    case CU_STREAM_WAIT_VALUE_EQ: return found == wanted;
+    case CU_STREAM_WAIT_VALUE_AND: return (found & wanted) != 0;
+    case CU_STREAM_WAIT_VALUE_NOR: return (found | wanted) != ~Word{0};
+    default: return static_cast<std::make_signed_t<Word>>(found - wanted) >= 0;
+  }
+}
+
+template <class Word>
+CUresult wait_for_value(CUstream handle, CUdeviceptr address, Word value, unsigned flags) {
+  return driver_call(sizeof(Word) == 4 ? "cuStreamWaitValue32" : "cuStreamWaitValue64", [&] {
+    require((flags & CU_STREAM_WAIT_VALUE_FLUSH) == 0, cudaErrorNotSupported);
+    const auto arrived = [word = word_at<Word>(address), value, flags] {
+      return satisfies(__atomic_load_n(word, __ATOMIC_ACQUIRE), value, flags);
+    };
+    enqueue(handle, {[arrived] { poll_until(arrived, "a stream has waited in cuStreamWaitValue"); }});
+  });
+}
+
+template <class Word>
+CUresult write_value(CUstream handle, CUdeviceptr address, Word value, unsigned /*flags*/) {
+  return driver_call(sizeof(Word) == 4 ? "cuStreamWriteValue32" : "cuStreamWriteValue64", [&] {
+    enqueue(handle, {[word = word_at<Word>(address), value] { __atomic_store_n(word, value, __ATOMIC_RELEASE); }});
+  });
+}
+
 void find_entry_point(std::string_view symbol, void** function, cudaDriverEntryPointQueryResult* status) {
   const std::map<std::string_view, void*> functions{
       {"cuPointerGetAttributes", reinterpret_cast<void*>(get_pointer_attributes)},
@@ -121,6 +159,10 @@ void find_entry_point(std::string_view symbol, void** function, cudaDriverEntryP
       {"cuMemGetAddressRange", reinterpret_cast<void*>(get_address_range)},
       {"cuCtxGetCurrent", reinterpret_cast<void*>(get_current_context)},
       {"cuCtxGetDevice", reinterpret_cast<void*>(get_context_device)},
+      {"cuStreamWaitValue32", reinterpret_cast<void*>(wait_for_value<std::uint32_t>)},
+      {"cuStreamWaitValue64", reinterpret_cast<void*>(wait_for_value<std::uint64_t>)},
+      {"cuStreamWriteValue32", reinterpret_cast<void*>(write_value<std::uint32_t>)},
+      {"cuStreamWriteValue64", reinterpret_cast<void*>(write_value<std::uint64_t>)},
       {"cuDeviceGet", reinterpret_cast<void*>(get_device)},
       {"cuDevicePrimaryCtxGetState", reinterpret_cast<void*>(get_primary_context_state)},
   };

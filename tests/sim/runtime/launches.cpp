@@ -27,7 +27,7 @@ struct configuration_stack {
 thread_local configuration_stack configurations;
 
 void prepare_kernel(const void* identity) {
-  kernel_name(identity);
+  require(identity != nullptr, cudaErrorInvalidDeviceFunction);
   load_kernel(identity);
 }
 
@@ -77,7 +77,7 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const voi
   return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks, identity, block_threads, shared, 0);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier): these names are nvcc's
+// The names are nvcc's.
 extern "C" {
 
 void** __cudaRegisterFatBinary(void* /*binary*/) {
@@ -125,6 +125,5 @@ cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, std::size_t* sha
   return cudaSuccess;
 }
 }
-// NOLINTEND(bugprone-reserved-identifier)
 
 CUMPI_SIM_PER_THREAD(__cudaLaunchKernel, _ptsz);

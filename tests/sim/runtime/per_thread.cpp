@@ -4,6 +4,10 @@
 CUMPI_SIM_PER_THREAD(cudaMemcpy, _ptds);
 CUMPI_SIM_PER_THREAD(cudaMemcpy2D, _ptds);
 CUMPI_SIM_PER_THREAD(cudaMemcpy3D, _ptds);
+CUMPI_SIM_PER_THREAD(cudaMemcpyToSymbol, _ptds);
+CUMPI_SIM_PER_THREAD(cudaMemcpyFromSymbol, _ptds);
+CUMPI_SIM_PER_THREAD(cudaMemcpyToSymbolAsync, _ptsz);
+CUMPI_SIM_PER_THREAD(cudaMemcpyFromSymbolAsync, _ptsz);
 CUMPI_SIM_PER_THREAD(cudaMemset, _ptds);
 CUMPI_SIM_PER_THREAD(cudaMemset2D, _ptds);
 CUMPI_SIM_PER_THREAD(cudaMemset3D, _ptds);

@@ -55,7 +55,6 @@ struct controls {
   void (*release)(int hold);
   void (*add_twin)(const char* mangled_type, std::size_t body_bytes, kernel_function run);
   int (*launch)(const kernel_launch& launch, CUstream_st* stream);
-  void (*add_kernel)(const void* identity, const char* name);
 };
 
 /// Null without the simulator.

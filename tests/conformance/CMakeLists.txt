@@ -1,0 +1,3 @@
+cumpi_sim_add_executable(test_host_cuda plain_cuda.cu)
+target_link_libraries(test_host_cuda PRIVATE cumpi_test_main_mpi cumpi_test_support)
+cumpi_add_test(host_cuda PROGRAM test_host_cuda SIM_ONLY RUNS sim:1)
