@@ -94,7 +94,7 @@ class agreed_collective final : public collective_operation, launchable, public 
   void classify_reduction() {
     if (c.op.kind == reduction::other) c.op.kind = reduction_of(c.op.op);
     if (c.op.type == element::other) c.op.type = element_of(c.send.type);
-    const bool nccl_has_it = c.kind != pattern::scan && c.kind != pattern::exscan && !c.recv.varied;
+    const bool nccl_has_it = c.kind != pattern::scan && c.kind != pattern::exscan;
     if (nccl_has_it) nccl_reduction_ = nccl_reduction_for(c.op.kind, c.op.type);
     if (device_ == nullptr) return;
     const device_scope scope(device_->device);
@@ -186,6 +186,8 @@ class agreed_collective final : public collective_operation, launchable, public 
     copy_pieces(true);
   }
 
+  [[nodiscard]] MPI_Count share_of(int rank) const { return c.recv.varied ? c.recv.counts[rank] : c.recv.count; }
+
   /// At most two pieces: the input, then the output.
   void lay_out_for_nccl() {
     const std::size_t alignment = c.reduces() ? size_of(c.send.type) : 1;
@@ -196,7 +198,7 @@ class agreed_collective final : public collective_operation, launchable, public 
     if (local.recv.blocks == 0) return;
     // In place, MPI wants a rank's share at the start of the buffer, where NCCL may still be reading.
     const bool scatters = c.kind == pattern::reduce_scatter;
-    const region out = scatters ? local.recv.slice(0, c.recv.count) : local.recv.part(0);
+    const region out = scatters ? local.recv.slice(0, share_of(comm.rank)) : local.recv.part(0);
     plan_.receive(out, 0, (scatters && local.in_place) || bits_of(out.first) % alignment != 0);
   }
 
@@ -303,7 +305,17 @@ class agreed_collective final : public collective_operation, launchable, public 
     const std::size_t count = static_cast<std::size_t>(c.recv.count) * per_element;
     if (c.kind == pattern::reduce) return nccl_reduce(in.first, out, count, type, op, c.root, nccl, stream);
     if (c.kind == pattern::allreduce) return nccl_allreduce(in.first, out, count, type, op, nccl, stream);
-    nccl_reduce_scatter(in.first, out, count, type, op, nccl, stream);
+    if (!c.recv.varied) return nccl_reduce_scatter(in.first, out, count, type, op, nccl, stream);
+    // Uneven shares are one reduction to each rank.
+    const std::byte* share = in.first;
+    const std::size_t element_bytes = in.bytes / static_cast<std::size_t>(local.input().count);
+    nccl_group_start();
+    for (int rank = 0; rank < comm.size; ++rank) {
+      const auto length = static_cast<std::size_t>(share_of(rank));
+      if (length > 0) nccl_reduce(share, out, length * per_element, type, op, rank, nccl, stream);
+      share += length * element_bytes;
+    }
+    nccl_group_end(nccl);
   }
 
   void completed() override {

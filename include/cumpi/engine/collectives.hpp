@@ -17,10 +17,24 @@ namespace cumpi::detail {
   }
 #define CUMPI_PLAIN(side) c.side.writable(), static_cast<Count>(c.side.count), c.side.type
 #define CUMPI_VARIED(side) \
-  c.side.writable(), c.side.counts.as<Count>(), c.side.displacements.as<displacement_for<Count>>(), c.side.type
+  unaliased(c, c.side), c.side.counts.as<Count>(), c.side.displacements.as<displacement_for<Count>>(), c.side.type
 #define CUMPI_TYPED(side, Displacement) \
   c.side.writable(), c.side.counts.as<Count>(), c.side.displacements.as<Displacement>(), c.side.types
 #define CUMPI_REDUCED c.send.data, CUMPI_PLAIN(recv), c.op.op
+
+/// A rank with nothing to exchange may pass two null buffers, which MPICH 4.0's Alltoallv takes for aliases.
+CUMPI_COLD inline void* stand_in_for_null(const collective& c) {
+  static char never_read;
+  for (int peer = peer_count(c.comm); peer-- > 0;) {
+    if (c.send.counts[peer] != 0) return nullptr;
+  }
+  return &never_read;
+}
+
+inline void* unaliased(const collective& c, const operand& buffer) {
+  const bool both_null = &buffer == &c.send && c.send.data == nullptr && c.recv.data == nullptr;
+  return both_null && c.kind == pattern::alltoall ? stand_in_for_null(c) : buffer.writable();
+}
 
 inline operand varied_blocks(const void* data, integers counts, integers displacements, MPI_Datatype type) {
   return {data, 0, type, true, counts, displacements};

@@ -30,6 +30,11 @@ CUMPI_OUTLINE inline int exchange_in_engine(call_site call, const message& out, 
   outcome result;
   wait_one(call, posted.send, MPI_STATUS_IGNORE, result);
   wait_one(call, posted.receive, status, result);
+  // MPICH 4.0 fills this in for its blocking calls only.
+  if (in.peer == MPI_PROC_NULL && status != MPI_STATUS_IGNORE) {
+    copy_status(engine().no_status, status);
+    status->MPI_SOURCE = MPI_PROC_NULL;
+  }
   return result.deliver();
 }
 

@@ -73,7 +73,7 @@ class receive_operation final : public operation, transfer, public recycled<rece
     switch (phase_) {
       case phase::unposted: return false;
       case phase::matching:
-        if (!test_native(native_, &status)) return false;
+        if (!has_landed()) return false;
         if (mpi_code != MPI_SUCCESS || (cancelling_ && was_cancelled())) return true;
         [[fallthrough]];
       case phase::landed:
@@ -123,6 +123,16 @@ class receive_operation final : public operation, transfer, public recycled<rece
 
  private:
   enum class phase : std::uint8_t { unposted, matching, landed, delivering, choosing, moving, moved, copying };
+
+  bool has_landed() {
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40200000
+    // These releases may pass a truncation to the world's handler, so it is caught here and raised when waited for.
+    const bool misdirected = comm.handle != MPI_COMM_WORLD && comm.handle != engine().pieces_comm;
+    const errors_returned quiet_world(misdirected ? MPI_COMM_WORLD : MPI_COMM_NULL);
+    const errors_returned quiet(misdirected ? comm.handle : MPI_COMM_NULL);
+#endif
+    return test_native(native_, &status);
+  }
 
   void open_message() {
     const std::size_t landed = bytes_in(status);
