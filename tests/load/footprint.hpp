@@ -3,8 +3,8 @@
 
 #include <malloc.h>
 
-#include <cstdlib>
 #include <cuMPI_runtime.h>
+#include <cstdlib>
 #include <cumpi_sim/control.hpp>
 #include <filesystem>
 #include <fstream>

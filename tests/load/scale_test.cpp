@@ -16,21 +16,21 @@ using namespace cumpi::test;
 int next_rank() { return (world_rank() + 1) % world_size(); }
 int previous_rank() { return (world_rank() + world_size() - 1) % world_size(); }
 
-// Runs a job of `units` and one ten times as large. The job calls `at_peak` when it holds the most.
+// Runs a job of `units` and one ten times as large. The job calls `at_peak` when it holds the most, which
+// includes what MPI itself holds.
 template <class Job>
-void at_1x_and_10x(const char* what, long units, Job job) {
-  long heap[2] = {};
+void at_1x_and_10x(const char* what, long units, long most_bytes_each, Job job) {
   for (const long scale : {1, 10}) {
     cuMPI_Barrier(MPI_COMM_WORLD);
     const footprint before;
     const double start = MPI_Wtime();
-    job(units * scale, [&] { heap[scale / 10] = footprint().heap_bytes - before.heap_bytes; });
+    long heap = 0;
+    job(units * scale, [&] { heap = footprint().heap_bytes - before.heap_bytes; });
+    CHECK(heap <= units * scale * most_bytes_each + (4 << 20));
     if (world_rank() != 0) continue;
     std::printf("%ld %s: %.3f s%s, %ld bytes of heap\n", units * scale, what, MPI_Wtime() - start,
-                cumpi_sim::active() ? " (simulated)" : "", heap[scale / 10]);
+                cumpi_sim::active() ? " (simulated)" : "", heap);
   }
-  constexpr long slack = 4 << 20;
-  CHECK(heap[1] <= 12 * std::max(heap[0], 0L) + slack);
 }
 
 // Half of them receives, half sends, all open at once.
@@ -54,12 +54,12 @@ void open_requests(long requests, memory kind, int length, AtPeak at_peak) {
 }
 
 TEST_CASE("100,000 requests can be open", "[scale]") {
-  at_1x_and_10x("host requests", 10000,
+  at_1x_and_10x("host requests", 10000, 2048,
                 [](long requests, auto at_peak) { open_requests(requests, memory::pageable, 4, at_peak); });
   if (!has_gpu()) return;
-  at_1x_and_10x("small device requests", full_load() ? 10000 : 400,
+  at_1x_and_10x("small device requests", full_load() ? 10000 : 400, 2048,
                 [](long requests, auto at_peak) { open_requests(requests, memory::device, 4, at_peak); });
-  at_1x_and_10x("enveloped device requests", full_load() ? 10000 : 200,
+  at_1x_and_10x("enveloped device requests", full_load() ? 10000 : 200, 12000,
                 [](long requests, auto at_peak) { open_requests(requests, memory::device, 2100, at_peak); });
 }
 
@@ -67,7 +67,7 @@ TEST_CASE("1,000 communicators can be alive, on one NCCL communicator", "[scale]
   const std::size_t count = 20000;
   const array<int> ones(default_memory(), std::vector<int>(count, 1));
   array<int> sums(default_memory(), count);
-  at_1x_and_10x("communicators", 100, [&](long alive, auto at_peak) {
+  at_1x_and_10x("communicators", 100, 32768, [&](long alive, auto at_peak) {
     std::vector<MPI_Comm> comms(static_cast<std::size_t>(alive));
     for (MPI_Comm& comm : comms) {
       cuMPI_Comm_dup(MPI_COMM_WORLD, &comm);
@@ -103,7 +103,8 @@ TEST_CASE("a sender that runs far ahead of its receiver cannot exhaust pinned me
   cuMPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   int truncated = 0;
   for (int i = 0; world_rank() == 1 && i < small_messages + large_messages; ++i) {
-    truncated += cuMPI_Recv(data.data(), small, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE) != MPI_SUCCESS ? 1 : 0;
+    truncated +=
+        cuMPI_Recv(data.data(), small, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE) != MPI_SUCCESS ? 1 : 0;
   }
   cuMPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
   cuMPI_Waitall(static_cast<int>(open.size()), open.data(), MPI_STATUSES_IGNORE);
@@ -114,7 +115,7 @@ TEST_CASE("a sender that runs far ahead of its receiver cannot exhaust pinned me
 
 TEST_CASE("a message of 4 GiB arrives whole", "[scale]") {
   const long tenth = full_load() ? (4L << 30) / 10 / 8 + 1 : 1 << 19;
-  at_1x_and_10x("doubles in one message", tenth, [](long count, auto at_peak) {
+  at_1x_and_10x("doubles in one message", tenth, 0, [](long count, auto at_peak) {
     // Each page's first value says where it belongs.
     constexpr std::size_t stride = 512;
     std::vector<double> values(static_cast<std::size_t>(count));

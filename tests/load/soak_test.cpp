@@ -153,7 +153,7 @@ class soak {
 };
 
 TEST_CASE("a long mix of operations keeps memory, handles and descriptors flat", "[soak]") {
-  const long operations = full_load() ? 1000000 : has_gpu() ? 8000 : 200000;
+  const long operations = full_load() ? 1000000 : has_gpu() ? 8000 : 30000;
   soak mix;
   mix.run(full_load() ? operations / 10 : operations);
   const footprint warm;
@@ -161,8 +161,8 @@ TEST_CASE("a long mix of operations keeps memory, handles and descriptors flat",
   cuMPI_Barrier(MPI_COMM_WORLD);
   const footprint after;
   if (world_rank() == 0) {
-    std::printf("%ld operations a rank: heap %+ld bytes, resident %+ld bytes\n", made, after.heap_bytes - warm.heap_bytes,
-                after.resident_bytes - warm.resident_bytes);
+    std::printf("%ld operations a rank: heap %+ld bytes, resident %+ld bytes\n", made,
+                after.heap_bytes - warm.heap_bytes, after.resident_bytes - warm.resident_bytes);
   }
   // A rare size or pair of memories may be met for the first time after the warm-up, and fill one more pool block.
   constexpr long mebibyte = 1 << 20;

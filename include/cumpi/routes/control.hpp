@@ -54,7 +54,7 @@ struct control_message {
 
 class control_channel {
  public:
-  CUMPI_COLD explicit control_channel(MPI_Comm private_world) : comm(private_world) { listen(); }
+  explicit control_channel(MPI_Comm private_world) : comm(private_world) {}
 
   CUMPI_OUTLINE void send(int rank, const control_message& message) {
     if (spare_.empty()) spare_.push_back(*new outgoing);
@@ -72,20 +72,19 @@ class control_channel {
     return unsent_.empty();
   }
 
-  bool receive(control_message& message, int& source) {
+  /// Probes, because MPICH 5 on UCX loses messages to a posted wildcard receive when they come from several nodes.
+  bool receive(control_message& message, int& source) const {
     int arrived = 0;
+    MPI_Message found = MPI_MESSAGE_NULL;
     MPI_Status status;
-    check_mpi(PMPI_Test(&listening_, &arrived, &status), "MPI_Test");
+    check_mpi(PMPI_Improbe(MPI_ANY_SOURCE, control_tag, comm, &arrived, &found, &status), "MPI_Improbe");
     if (arrived == 0) return false;
-    message = incoming_;
     source = status.MPI_SOURCE;
-    listen();
+    check_mpi(PMPI_Mrecv(&message, sizeof message, MPI_BYTE, &found, MPI_STATUS_IGNORE), "MPI_Mrecv");
     return true;
   }
 
   CUMPI_COLD void close() {
-    PMPI_Cancel(&listening_);
-    PMPI_Wait(&listening_, MPI_STATUS_IGNORE);
     while (!spare_.empty()) delete static_cast<outgoing*>(spare_.next());
     PMPI_Comm_free(&comm);
   }
@@ -98,13 +97,6 @@ class control_channel {
     MPI_Request request;
   };
 
-  void listen() {
-    check_mpi(PMPI_Irecv(&incoming_, sizeof incoming_, MPI_BYTE, MPI_ANY_SOURCE, control_tag, comm, &listening_),
-              "MPI_Irecv");
-  }
-
-  control_message incoming_{};
-  MPI_Request listening_ = MPI_REQUEST_NULL;
   ring unsent_;
   ring spare_;
 };
