@@ -2,7 +2,7 @@
 set(include_root ${PROJECT_SOURCE_DIR}/include)
 file(GLOB public CONFIGURE_DEPENDS RELATIVE ${include_root} ${include_root}/*.h ${include_root}/cumpi/*.hpp)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${include_root} ${include_root}/*.h ${include_root}/*.hpp)
-if(CUMPI_HOST_ONLY AND public)
+if(CUMPI_HOST_ONLY)
   set(headers ${public})
 endif()
 

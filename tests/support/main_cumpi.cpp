@@ -1,5 +1,4 @@
 // The main of tests that run with cuMPI started.
-#if __has_include(<cuMPI_runtime.h>)
 #include <cuMPI_runtime.h>
 
 #include "support/run_tests.hpp"
@@ -11,6 +10,3 @@ int main(int argc, char** argv) {
   cuMPI_Finalize();
   return status;
 }
-#else
-#include "support/main_mpi.cpp"
-#endif
