@@ -30,6 +30,7 @@ class CUMPI_SHARED recycled_memory {
 
   [[nodiscard]] std::byte* data() const { return block_->memory; }
   [[nodiscard]] location where() const { return block_->where; }
+  [[nodiscard]] std::size_t capacity() const { return block_->capacity; }
 
  private:
   struct block {

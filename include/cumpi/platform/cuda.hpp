@@ -166,6 +166,9 @@ inline void zero_async(void* memory, std::size_t bytes, stream_handle stream) {
 /// Work in it follows the legacy default stream, but not the program's other streams.
 inline stream_handle per_thread_stream() { return reinterpret_cast<stream_handle>(0x2); }
 
+/// What stream 0 means to NCCL. It also waits for the per-thread streams, so it is right for either meaning of 0.
+inline stream_handle legacy_stream() { return reinterpret_cast<stream_handle>(0x1); }
+
 /// Independent of the default streams, and ahead of the program's kernels when both are waiting to start.
 CUMPI_COLD inline stream_handle create_stream() {
   stream_handle stream = nullptr;
@@ -198,6 +201,28 @@ inline void ignore_captures_of_other_threads() {
   cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
   CUMPI_CALL_CUDA(cudaThreadExchangeStreamCaptureMode, &mode);
 #endif
+}
+
+/// Lets this thread allocate and query for a scope, even while it captures a graph itself.
+class relaxed_capture {
+ public:
+  relaxed_capture() { exchange(); }
+  relaxed_capture(const relaxed_capture&) = delete;
+  relaxed_capture& operator=(const relaxed_capture&) = delete;
+  ~relaxed_capture() { exchange(); }
+
+ private:
+#ifdef CUMPI_HOST_ONLY
+  static void exchange() {}
+#else
+  void exchange() { cuda_succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+#endif
+};
+
+inline void wait_in_stream(stream_handle stream, event_handle event) {
+  CUMPI_CALL_CUDA(cudaStreamWaitEvent, stream, event, 0);
 }
 
 CUMPI_COLD inline event_handle create_event() {

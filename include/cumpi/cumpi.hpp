@@ -1,0 +1,6 @@
+// cuMPI's typed C++ interface. docs/api.md describes it.
+#pragma once
+
+#include "typed/buffer.hpp"
+#include "typed/communicator.hpp"
+#include "typed/environment.hpp"

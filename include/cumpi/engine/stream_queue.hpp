@@ -1,0 +1,74 @@
+// A communicator paired with a stream: which way its calls go.
+#pragma once
+
+#include "engine.hpp"
+#include "finalize_hook.hpp"
+
+namespace cumpi::detail {
+
+/// Collective on first use. It keeps stream-ordered messages, which have no tags, apart from the program's others.
+CUMPI_COLD inline MPI_Comm untagged_twin_of(call_site call, MPI_Comm comm) {
+  static const int key = [] {
+    const auto forget = [](MPI_Comm, int, void* stored, void*) {
+      const owned<MPI_Comm> twin(static_cast<MPI_Comm*>(stored));
+      return mpi_is_running() ? free_comm(twin.get()) : MPI_SUCCESS;
+    };
+    int made = MPI_KEYVAL_INVALID;
+    check_mpi(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, forget, &made, nullptr), "MPI_Comm_create_keyval");
+    return made;
+  }();
+  MPI_Comm* twin = nullptr;
+  int found = 0;
+  check_mpi(PMPI_Comm_get_attr(comm, key, static_cast<void*>(&twin), &found), call.name);
+  if (found != 0) return *twin;
+  fence(call, comm);
+  MPI_Comm made = MPI_COMM_NULL;
+  check_mpi(PMPI_Comm_split(comm, 0, 0, &made), call.name);
+  PMPI_Comm_set_errhandler(made, MPI_ERRORS_RETURN);
+  check_mpi(PMPI_Comm_set_attr(comm, key, new MPI_Comm(made)), call.name);
+  if (comm == MPI_COMM_WORLD) at_finalize([] { PMPI_Comm_delete_attr(MPI_COMM_WORLD, key); });
+  return made;
+}
+
+struct stream_queue {
+  /// Collective on first use for each communicator.
+  CUMPI_OUTLINE stream_queue(call_site call, MPI_Comm comm, stream_handle on)
+      : stream(on != nullptr ? on : legacy_stream()) {
+    if (!started()) fail_in(call.name, MPI_ERR_OTHER, "cuMPI is not running; make a cumpi::environment first");
+    check_comm(call, comm);
+    if (!has_team_decided(comm) && job_has_gpus() && process.ranks->options.allows_nccl()) {
+      refuse_capture(call, "its first use for a communicator sets NCCL up, so call it before the capture begins");
+    }
+    crew = stream_team(call, comm);
+    if (crew == nullptr) twin = untagged_twin_of(call, comm);
+    PMPI_Comm_rank(comm, &rank);
+    size = peer_count(comm);
+  }
+
+  /// Ahead of a call that takes the engine's routes, which know nothing of the stream.
+  CUMPI_OUTLINE void drain(call_site call) const {
+    refuse_capture(call, crew != nullptr ? "NCCL has no such reduction"
+                                         : "NCCL cannot serve this communicator (each rank needs a GPU of its own)");
+    wait_for_stream(call, stream);
+  }
+
+  void refuse_capture(call_site call, const char* reason) const {
+    if (visible_gpus() == 0 || !is_capturing(stream)) return;
+    fail_in(call.name, MPI_ERR_UNSUPPORTED_OPERATION, "this call cannot be captured in a graph: %s", reason);
+  }
+
+  stream_handle stream;
+  team* crew = nullptr;           // null, on all ranks alike, where NCCL cannot serve
+  MPI_Comm twin = MPI_COMM_NULL;  // only then
+  int rank = 0;
+  int size = 0;
+
+ private:
+  static bool has_team_decided(MPI_Comm comm) {
+    if (!engine_runs()) return true;
+    const held lock(engine().mutex);
+    return state_of(comm).stream_team != nullptr;
+  }
+};
+
+}  // namespace cumpi::detail

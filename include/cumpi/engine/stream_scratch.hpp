@@ -1,0 +1,71 @@
+// Device memory in which stream-ordered calls hold the data that NCCL cannot take as it is.
+#pragma once
+
+#include "../data/recycled_memory.hpp"
+#include "array_ref.hpp"
+#include "finalize_hook.hpp"
+
+namespace cumpi::detail {
+
+/// A block is reused in stream order, or once its last use has finished. A graph may be launched at any time, so a
+/// captured block stays with the array it was captured for, and capturing that array again takes no more memory.
+class CUMPI_SHARED stream_scratch {
+ public:
+  /// `device` is current.
+  CUMPI_OUTLINE static stream_scratch& acquire(const array_ref& data, int device, stream_handle stream, bool captured) {
+    const relaxed_capture relaxed;
+    const held lock(mutex);
+    stream_scratch* block = first;
+    while (block != nullptr && !block->suits(data, device, stream, captured)) block = block->next_;
+    if (block == nullptr) block = new stream_scratch(data, device, captured);
+    // One handle can name several streams, such as each thread's default stream.
+    if (!captured) wait_in_stream(stream, block->last_use_);
+    block->stream_ = stream;
+    block->taken_ = true;
+    return *block;
+  }
+
+  /// After the last work on the block has been enqueued.
+  CUMPI_OUTLINE void release() {
+    const held lock(mutex);
+    if (!captured_) record_event(last_use_, stream_);
+    taken_ = false;
+  }
+
+  [[nodiscard]] region part(std::size_t bytes) const { return dense_region(memory_.data(), bytes, memory_.where()); }
+
+ private:
+  CUMPI_COLD stream_scratch(const array_ref& data, int device, bool captured)
+      : memory_({memory_kind::device, device}, data.bytes()),
+        made_for_(data),
+        captured_(captured),
+        last_use_(create_event()),
+        next_(std::exchange(first, this)) {
+    if (next_ == nullptr) at_finalize(destroy_events);
+  }
+
+  [[nodiscard]] bool suits(const array_ref& data, int device, stream_handle stream, bool captured) const {
+    if (taken_ || captured != captured_ || memory_.where().device != device) return false;
+    if (captured) return made_for_.same_as(data);
+    return data.bytes() <= memory_.capacity() && (stream == stream_ || event_is_done(last_use_));
+  }
+
+  CUMPI_COLD static void destroy_events() {
+    for (const stream_scratch* block = first; block != nullptr; block = block->next_) {
+      if (device_has_context(block->memory_.where().device)) destroy_event(block->last_use_);
+    }
+  }
+
+  static inline optional_mutex mutex{true};
+  static inline stream_scratch* first = nullptr;
+
+  recycled_memory memory_;
+  array_ref made_for_;
+  bool captured_;
+  bool taken_ = false;
+  stream_handle stream_ = nullptr;
+  event_handle last_use_;
+  stream_scratch* next_;
+};
+
+}  // namespace cumpi::detail
