@@ -115,7 +115,7 @@ TEST_CASE("a sender that runs far ahead of its receiver cannot exhaust pinned me
 
 TEST_CASE("a message of 4 GiB arrives whole", "[scale]") {
   const long tenth = full_load() ? (4L << 30) / 10 / 8 + 1 : 1 << 19;
-  at_1x_and_10x("doubles in one message", tenth, 0, [](long count, auto at_peak) {
+  at_1x_and_10x("doubles in one message", tenth, sizeof(double), [](long count, auto at_peak) {
     // Each page's first value says where it belongs.
     constexpr std::size_t stride = 512;
     std::vector<double> values(static_cast<std::size_t>(count));
