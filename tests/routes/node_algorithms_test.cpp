@@ -40,13 +40,15 @@ words inputs(int rank, int call, std::size_t count) {
 std::byte* bytes_of(words& data) { return reinterpret_cast<std::byte*>(data.data()); }
 
 struct member {
-  algorithms group;
-  int rank, size;
+  cumpi::detail::node_seat seat;
+  int rank = seat.rank;
+  int size = seat.size;
+  algorithms group{seat, {}};
 
   bool bcast_is_right(int call, std::size_t count, int root) {
     words data = inputs(rank, call, count);
     group.bcast(count * sizeof(word), root, [&](std::byte* chunk, std::size_t at, std::size_t length) {
-      if (rank == root) return group.one_way_copy()(chunk, bytes_of(data) + at, length);
+      if (rank == root) return seat.one_way_copy(chunk, bytes_of(data) + at, length);
       std::memcpy(bytes_of(data) + at, chunk, length);
     });
     return data == inputs(root, call, count);
@@ -79,8 +81,7 @@ struct member {
     constexpr std::size_t chunk = node_board::chunk_bytes / sizeof(word);
     constexpr std::size_t counts[] = {1, 1, 2, 6, 7, 33, 128, 129, 1024, 1025, chunk, chunk + 1, 2 * chunk + 9};
     constexpr std::size_t more_than_a_lap = (node_board::slot_count + 1) * chunk + 3;
-    const yield_core pause;
-    group.with(pause);
+
     std::mt19937 random(static_cast<unsigned>(size));
     int first_wrong = 0;
     for (int call = 1; call <= calls; ++call) {
@@ -114,7 +115,7 @@ TEST_CASE("any sequence of collectives is right and combines in rank order") {
     threads.reserve(ranks);
     for (int rank = 0; rank < size; ++rank) {
       threads.emplace_back([&, rank] {
-        member self{{reinterpret_cast<std::byte*>(boards.data()), sizeof(node_board), rank, size}, rank, size};
+        member self{{reinterpret_cast<std::byte*>(boards.data()), sizeof(node_board), rank, size}};
         first_wrong[static_cast<std::size_t>(rank)] = self.run(1200 / size, arrivals);
       });
     }

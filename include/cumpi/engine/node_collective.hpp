@@ -1,8 +1,6 @@
 // Blocking Barrier, Bcast, Reduce and Allreduce on host data, for communicators within one node.
 #pragma once
 
-#include <vector>
-
 #include "../data/pack.hpp"
 #include "../routes/host_combiner.hpp"
 #include "collective.hpp"
@@ -40,18 +38,20 @@ CUMPI_OUTLINE inline bool enter_node_group(call_site call, comm_state& comm, std
   return true;
 }
 
+inline node_algorithms<memory_pause> algorithms_of(comm_state& comm, call_site call) {
+  return {comm.node.seat, memory_pause(call)};
+}
+
 inline bool node_bcast(const collective& c, comm_state& comm) {
   const region data = describe(c.recv.data, c.recv.count, c.recv.type);
   if (data.bytes == 0 || !enter_node_group(c.call, comm, data.bytes)) return false;
-  auto& algorithms = comm.node.algorithms;
+
   const bool sending = comm.rank == c.root;
-  algorithms.with(memory_pause(c.call))
-      .bcast(data.bytes, c.root, [&](std::byte* chunk, std::size_t at, std::size_t length) {
-        if (!data.dense())
-          return pack_on_host({sending ? direction::pack : direction::unpack, data, at, chunk, length});
-        if (sending) return algorithms.one_way_copy()(chunk, data.first + at, length);
-        std::memcpy(data.first + at, chunk, length);
-      });
+  algorithms_of(comm, c.call).bcast(data.bytes, c.root, [&](std::byte* chunk, std::size_t at, std::size_t length) {
+    if (!data.dense()) return pack_on_host({sending ? direction::pack : direction::unpack, data, at, chunk, length});
+    if (sending) return comm.node.seat.one_way_copy(chunk, data.first + at, length);
+    std::memcpy(data.first + at, chunk, length);
+  });
   return true;
 }
 
@@ -61,7 +61,7 @@ CUMPI_COLD inline void reduce_by_gathering(call_site call, const comm_state& com
   count_collective(route::mpi, bytes, "the communicator has not been used much yet");
   const auto ranks = static_cast<std::size_t>(comm.size);
   const auto count = static_cast<int>(bytes);
-  std::vector<std::byte> all(bytes * ranks);
+  const heap_array<std::byte> all(bytes * ranks);
   if (engine_runs()) {
     MPI_Request request = MPI_REQUEST_NULL;
     check_mpi(PMPI_Iallgather(in, count, MPI_BYTE, all.data(), count, MPI_BYTE, comm.handle, &request), call.name);
@@ -86,7 +86,7 @@ inline bool node_reduce(const collective& c, comm_state& comm) {
   const bool order_matters = combine.rounds() && comm.size > 2;
   if (enter_node_group(c.call, comm, bytes,
                        order_matters && bytes * static_cast<std::size_t>(comm.size) > most_gathered)) {
-    comm.node.algorithms.with(memory_pause(c.call)).reduce(in, out, bytes, root, combine);
+    algorithms_of(comm, c.call).reduce(in, out, bytes, root, combine);
     return true;
   }
   if (!order_matters || comm.node.state != node_group::phase::waiting) return false;
@@ -103,7 +103,7 @@ CUMPI_OUTLINE inline bool run_on_node(const collective& c) {
   if (reduces) return node_reduce(c, *comm);
   if (c.kind == pattern::bcast) return node_bcast(c, *comm);
   if (!enter_node_group(c.call, *comm, 0)) return false;
-  comm->node.algorithms.with(memory_pause(c.call)).barrier();
+  algorithms_of(*comm, c.call).barrier();
   return true;
 }
 

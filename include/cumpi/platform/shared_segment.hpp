@@ -11,8 +11,8 @@
 #include <cstdint>
 #include <cstdio>
 #include <utility>
-#include <vector>
 
+#include "heap.hpp"
 #include "mpi.hpp"
 
 namespace cumpi::detail {
@@ -57,12 +57,13 @@ class shared_segment {
     description mine{my_bytes == 0 ? page : (my_bytes + page - 1) / page * page, getpid(), -1, 0, 0};
     open_file file;
     if (rank == 0 && willing) file.descriptor = create_file(mine);
-    std::vector<description> all(static_cast<std::size_t>(size));
+    const heap_array<description> all(static_cast<std::size_t>(size));
     gather_records(mine, all.data(), comm, wait);
     if (rank != 0 && willing) file.descriptor = open_file_of(all[0]);
 
     shared_segment made;
-    made.offsets_ = std::vector<std::size_t>(all.size() + 1);
+    made.offsets_ = heap_array<std::size_t>(all.size() + 1);
+    made.offsets_[0] = 0;
     for (std::size_t i = 0; i < all.size(); ++i) made.offsets_[i + 1] = made.offsets_[i] + all[i].bytes;
     if (file.descriptor >= 0) made.map(file.descriptor, made.offsets_[static_cast<std::size_t>(rank)], mine.bytes);
     if (on_all_ranks(made.base_ != nullptr, comm, wait)) *this = std::move(made);
@@ -71,7 +72,7 @@ class shared_segment {
   shared_segment(shared_segment&& other) noexcept { *this = std::move(other); }
   shared_segment& operator=(shared_segment&& other) noexcept {
     std::swap(base_, other.base_);
-    offsets_.swap(other.offsets_);
+    std::swap(offsets_, other.offsets_);
     return *this;
   }
   ~shared_segment() {
@@ -139,7 +140,7 @@ class shared_segment {
   }
 
   std::byte* base_ = nullptr;
-  std::vector<std::size_t> offsets_;
+  heap_array<std::size_t> offsets_;
 };
 
 }  // namespace cumpi::detail

@@ -34,6 +34,17 @@ struct node_board {
   slot slots[slot_count];
 };
 
+/// What a rank keeps from one collective to the next. There are at least two ranks.
+struct node_seat {
+  std::byte* boards = nullptr;
+  std::size_t stride = 0;  ///< From one rank's board to the next.
+  int rank = 0;
+  int size = 0;
+  std::uint64_t round = 0;
+  std::uint64_t finished_by_all = 0;
+  outbound_copy one_way_copy{};  ///< The quickest way to fill a chunk that is only read, as in a broadcast.
+};
+
 /// Each wait copies the `Pause`, and calls its copy every time that it has to look again.
 ///
 /// `combine(out, a, b, bytes)` sets out = a op b, where `out` may be `a` but never `b`. Elements must not straddle a
@@ -41,19 +52,11 @@ struct node_board {
 template <class Pause>
 class node_algorithms {
  public:
-  node_algorithms() = default;
-  /// Rank r's board is at `boards + r * stride`. There are at least two ranks.
-  node_algorithms(std::byte* boards, std::size_t stride, int rank, int size)
-      : boards_(boards), stride_(stride), rank_(rank), size_(size) {}
-
-  /// For the next collective, which `pause` must outlast.
-  node_algorithms& with(const Pause& pause) {
-    pause_ = &pause;
-    return *this;
-  }
+  node_algorithms(node_seat& seat, const Pause& pause)
+      : seat_(seat), pause_(pause), rank_(seat.rank), size_(seat.size) {}
 
   void barrier() {
-    const std::uint64_t round = ++round_;
+    const std::uint64_t round = ++seat_.round;
     claim(round);
     announce(round);
     for (int rank = 0; rank < size_; ++rank) {
@@ -67,16 +70,13 @@ class node_algorithms {
   void bcast(std::size_t bytes, int root, const Transfer& transfer) {
     for (std::size_t at = 0; at < bytes; at += step) {
       const std::size_t length = chunk_length(bytes, at);
-      const std::uint64_t round = ++round_;
+      const std::uint64_t round = ++seat_.round;
       rank_ == root ? claim(round) : static_cast<void>(await(slot_of(root, round).posted, round));
       transfer(payload(root, round, length), at, length);
       if (rank_ == root) announce(round);
       finish(round);
     }
   }
-
-  /// The quickest way to fill a chunk that is only read, as in a broadcast.
-  outbound_copy& one_way_copy() { return one_way_copy_; }
 
   /// `in` may be `out`. Only the root's `out` is used.
   template <class Combine>
@@ -88,13 +88,13 @@ class node_algorithms {
     }
     for (std::size_t at = 0; at < bytes; at += step) {
       const std::size_t length = chunk_length(bytes, at);
-      const std::uint64_t round = ++round_;
+      const std::uint64_t round = ++seat_.round;
       const std::byte* mine = in + at;
       const bool overwritten_early = in == out && rank_ != 0;
       if (root != rank_ || overwritten_early) {
         claim(round);
         std::byte* const copy = payload(rank_, round, length);
-        root == rank_ ? static_cast<void>(std::memcpy(copy, mine, length)) : one_way_copy_(copy, mine, length);
+        root == rank_ ? static_cast<void>(std::memcpy(copy, mine, length)) : seat_.one_way_copy(copy, mine, length);
         announce(round);
         if (overwritten_early) mine = copy;
       }
@@ -118,9 +118,9 @@ class node_algorithms {
   template <class Combine>
   CUMPI_OUTLINE void reduce_in_pieces(const std::byte* in, std::byte* out, std::size_t bytes, const Combine& combine) {
     static_assert(node_board::slot_count >= 3);
-    const std::uint64_t first = round_ + 1;
+    const std::uint64_t first = seat_.round + 1;
     const std::size_t chunks = (bytes + step - 1) / step;
-    round_ += chunks;
+    seat_.round += chunks;
     for (std::size_t i = 0; i < chunks + 2; ++i) {
       if (i < chunks) post_pieces(first + i, in + i * step, chunk_length(bytes, i * step));
       if (i >= 1 && i <= chunks) {
@@ -190,7 +190,7 @@ class node_algorithms {
   }
 
   [[nodiscard]] node_board& board_of(int rank) const {
-    return *reinterpret_cast<node_board*>(boards_ + stride_ * static_cast<std::size_t>(rank));
+    return *reinterpret_cast<node_board*>(seat_.boards + seat_.stride * static_cast<std::size_t>(rank));
   }
 
   [[nodiscard]] node_board::slot& slot_of(int rank, std::uint64_t round) const {
@@ -212,7 +212,7 @@ class node_algorithms {
 
   [[nodiscard]] CUMPI_OUTLINE std::uint64_t keep_waiting(const node_board::counter& counter,
                                                          std::uint64_t round) const {
-    for (Pause pause = *pause_;; pause()) {
+    for (Pause pause = pause_;; pause()) {
       const std::uint64_t seen = counter.load(std::memory_order_acquire);
       if (seen >= round) return seen;
     }
@@ -220,14 +220,14 @@ class node_algorithms {
 
   /// Returns once every rank has left the round that used the same slots a lap ago.
   void claim(std::uint64_t round) {
-    if (round > finished_by_all_ + node_board::slot_count) await_lap(round);
+    if (round > seat_.finished_by_all + node_board::slot_count) await_lap(round);
   }
 
   CUMPI_OUTLINE void await_lap(std::uint64_t round) {
-    finished_by_all_ = round;
+    seat_.finished_by_all = round;
     for (int rank = 0; rank < size_; ++rank) {
       const std::uint64_t seen = await(board_of(rank).finished, round - node_board::slot_count);
-      if (seen < finished_by_all_) finished_by_all_ = seen;
+      if (seen < seat_.finished_by_all) seat_.finished_by_all = seen;
     }
   }
 
@@ -237,17 +237,13 @@ class node_algorithms {
   /// Whoever posted in this round has left the one before, which saves reading their `finished`.
   void finish_after_all_posted(std::uint64_t round) {
     finish(round);
-    finished_by_all_ = round - 1;
+    seat_.finished_by_all = round - 1;
   }
 
-  const Pause* pause_ = nullptr;
-  std::byte* boards_ = nullptr;
-  std::size_t stride_ = 0;
-  int rank_ = 0;
-  int size_ = 0;
-  std::uint64_t round_ = 0;
-  std::uint64_t finished_by_all_ = 0;
-  outbound_copy one_way_copy_;
+  node_seat& seat_;
+  Pause pause_;
+  int rank_;
+  int size_;
 };
 
 }  // namespace cumpi::detail

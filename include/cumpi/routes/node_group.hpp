@@ -10,8 +10,6 @@
 
 namespace cumpi::detail {
 
-class memory_pause;
-
 /// Every decision here follows from the arguments of the collectives alone, so all ranks reach it in the same call.
 class CUMPI_SHARED node_group {
  public:
@@ -41,12 +39,12 @@ class CUMPI_SHARED node_group {
     state = segment_ ? phase::running : phase::unavailable;
     if (!segment_) return;
     ++groups_alive;
-    algorithms = {segment_.part(0), static_cast<std::size_t>(segment_.part(1) - segment_.part(0)), rank, size};
+    seat = {segment_.part(0), static_cast<std::size_t>(segment_.part(1) - segment_.part(0)), rank, size};
   }
 
   phase state = phase::unknown;
   unsigned calls = 0;
-  node_algorithms<memory_pause> algorithms;
+  node_seat seat;
 
  private:
   static constexpr std::size_t cost_of_set_up = std::size_t{4} << 20U;
