@@ -44,6 +44,7 @@ inline node_algorithms<memory_pause> algorithms_of(comm_state& comm, call_site c
 
 inline bool node_bcast(const collective& c, comm_state& comm) {
   const region data = describe(c.recv.data, c.recv.count, c.recv.type);
+  if (data.bytes > process.ranks->sizes.shared_bcast_bytes) return false;
   if (data.bytes == 0 || !enter_node_group(c.call, comm, data.bytes)) return false;
 
   const bool sending = comm.rank == c.root;
@@ -83,6 +84,7 @@ inline bool node_reduce(const collective& c, comm_state& comm) {
 
   constexpr std::size_t most_gathered = 256 * kibibyte;
   const std::size_t bytes = combine.element_bytes() * static_cast<std::size_t>(c.recv.count);
+  if (bytes > process.ranks->sizes.shared_reduction_bytes) return false;
   const bool order_matters = combine.rounds() && comm.size > 2;
   if (enter_node_group(c.call, comm, bytes,
                        order_matters && bytes * static_cast<std::size_t>(comm.size) > most_gathered)) {

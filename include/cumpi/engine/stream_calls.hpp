@@ -60,6 +60,7 @@ CUMPI_OUTLINE inline void stream_exchange(call_site call, const stream_queue& qu
   if (sends) {
     nccl_send(from, out.bytes(), dest, queue.crew->nccl, queue.stream);
     count_send(route::nccl, out.bytes(), on_a_stream);
+    note_traffic(MPI_COMM_WORLD, queue.crew->members[static_cast<std::size_t>(dest)], out.bytes());
   }
   if (receives) {
     nccl_recv(to, in.bytes(), source, queue.crew->nccl, queue.stream);
