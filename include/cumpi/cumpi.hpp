@@ -4,3 +4,4 @@
 #include "typed/buffer.hpp"
 #include "typed/communicator.hpp"
 #include "typed/environment.hpp"
+#include "typed/halo.hpp"

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
 #include "../data/copy_batch.hpp"
 
@@ -78,8 +77,8 @@ struct halo_geometry {
   }
 
   /// In ascending order of first use.
-  [[nodiscard]] CUMPI_COLD std::vector<halo_link> links(std::size_t arrays) const {
-    std::vector<halo_link> found;
+  [[nodiscard]] CUMPI_COLD heap_array<halo_link> links(std::size_t arrays) const {
+    heap_array<halo_link> found;
     for (int n = 0; n < halo_steps; ++n) {
       const int peer = neighbours[step(n).index()];
       if (peer == MPI_PROC_NULL || peer == rank || bytes_across(step(n)) == 0) continue;
@@ -101,11 +100,11 @@ class halo_copy_planner {
     std::byte* memory;
   };
 
-  halo_copy_planner(const halo_geometry& geometry, const std::vector<halo_array>& arrays)
+  halo_copy_planner(const halo_geometry& geometry, const heap_array<halo_array>& arrays)
       : geometry_(geometry), arrays_(arrays) {}
 
   /// Adds the packing of all messages to `packs`, and the copies of a rank that is its own neighbour to `wraps`.
-  CUMPI_COLD void plan_sending(std::vector<mailbox> outgoing, copy_batch& packs, copy_batch& wraps) const {
+  CUMPI_COLD void plan_sending(heap_array<mailbox> outgoing, copy_batch& packs, copy_batch& wraps) const {
     for_each_box(false, [&](std::size_t array, halo_step way, int peer) {
       const side edge = cells_of(array, way, false);
       if (peer == geometry_.rank) return add(wraps, way, edge, cells_of(array, -way, true));
@@ -113,7 +112,7 @@ class halo_copy_planner {
     });
   }
 
-  CUMPI_COLD void plan_receiving(std::vector<mailbox> incoming, copy_batch& unpacks) const {
+  CUMPI_COLD void plan_receiving(heap_array<mailbox> incoming, copy_batch& unpacks) const {
     for_each_box(true, [&](std::size_t array, halo_step way, int peer) {
       if (peer != geometry_.rank) add(unpacks, way, next_in(incoming, peer, way), cells_of(array, way, true));
     });
@@ -150,7 +149,7 @@ class halo_copy_planner {
     return cells;
   }
 
-  CUMPI_COLD side next_in(std::vector<mailbox>& mailboxes, int peer, halo_step way) const {
+  CUMPI_COLD side next_in(heap_array<mailbox>& mailboxes, int peer, halo_step way) const {
     mailbox* message = mailboxes.data();
     while (message->peer != peer) ++message;
     side packed{copy_end::at(message->memory), {}};
@@ -183,7 +182,7 @@ class halo_copy_planner {
   }
 
   const halo_geometry& geometry_;
-  const std::vector<halo_array>& arrays_;
+  const heap_array<halo_array>& arrays_;
 };
 
 }  // namespace detail
