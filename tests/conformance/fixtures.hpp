@@ -89,6 +89,23 @@ class owned_event : not_copyable {
   cudaEvent_t handle_ = nullptr;
 };
 
+/// Ends a stream's capture.
+class captured_graph : not_copyable {
+ public:
+  explicit captured_graph(cudaStream_t origin) {
+    cudaGraph_t graph = nullptr;
+    ok(cudaStreamEndCapture(origin, &graph));
+    ok(cudaGraphInstantiate(&instance_, graph, 0));
+    ok(cudaGraphDestroy(graph));
+  }
+  ~captured_graph() { cudaGraphExecDestroy(instance_); }
+
+  void launch(cudaStream_t stream) const { ok(cudaGraphLaunch(instance_, stream)); }
+
+ private:
+  cudaGraphExec_t instance_ = nullptr;
+};
+
 /// Holds up a stream until it is opened. Host functions may be serialised, so use one at a time.
 class gate : not_copyable {
  public:

@@ -63,8 +63,7 @@ TEST_CASE("a body runs for each index") {
 TEST_CASE("templates launch with given or deduced arguments, also from a header") {
   const owned_stream stream;
   const device_array<double> values(3);
-  kernels::fill<double>
-      <<<1, 3, 0, stream>>>(values.data(), 2);
+  kernels::fill<double><<<1, 3, 0, stream>>>(values.data(), 2);
   kernels::fill<<<1, 2, 0, stream>>>(values.data(), 0.5);
   kernels::clear_first(values.data(), stream);
   CHECK(values.read() == std::vector<double>{0, 0.5, 2});
