@@ -1,5 +1,12 @@
 // What only the simulator does: its worst cases that end nothing, and its controls.
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
 #include <cmath>
+#include <csignal>
 #include <cumpi_sim/control.hpp>
 
 #include "job.hpp"
@@ -156,9 +163,7 @@ TEST_CASE("a peer whose GPU is busy is not taken for a deadlock", "[.busy_peer]"
 TEST_CASE("GPUs of two nodes have one bus id, share no memory, and notice a peer's end", "[.two_nodes]") {
   world_communicator comm;
   const device_array<int> array(2);
-  cudaIpcMemHandle_t handle{};
-  ok(cudaIpcGetMemHandle(&handle, array.data()));
-  MPI_Bcast(&handle, sizeof handle, MPI_BYTE, 0, MPI_COMM_WORLD);
+  const cudaIpcMemHandle_t handle = handle_from_first_rank(array.data());
   void* mapped = nullptr;
   CHECK(cudaIpcOpenMemHandle(&mapped, handle, cudaIpcMemLazyEnablePeerAccess) != cudaSuccess);
   comm.shift(array.data(), array.data() + 1, 1, nullptr);
@@ -191,4 +196,23 @@ TEST_CASE("CUMPI_SIM_FAIL picks a call and a rank", "[.injected_failure]") {
     void* memory = nullptr;
     CHECK(cudaMalloc(&memory, 8) == (call == 2 && world_rank() == 1 ? cudaErrorMemoryAllocation : cudaSuccess));
   }
+}
+
+TEST_CASE("the executor ends with a process that is killed", "[.killed_rank]") {
+  // Any program that loads the simulator gets an executor. This process adopts the orphan, to see it end.
+  REQUIRE(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
+  Dl_info simulator{};
+  REQUIRE(dladdr(cumpi_sim::find_controls(), &simulator) != 0);
+  const std::string library = simulator.dli_fname;
+  const std::string folder = "LD_LIBRARY_PATH=" + library.substr(0, library.rfind('/'));
+  const std::string preload = "LD_PRELOAD=" + library.substr(library.rfind('/') + 1);
+  const std::array<const char*, 3> variables{folder.c_str(), preload.c_str(), nullptr};
+  const std::array<const char*, 4> command{"sh", "-c", "kill -KILL $$", nullptr};
+  pid_t shell = 0;
+  REQUIRE(posix_spawn(&shell, "/bin/sh", nullptr, nullptr, const_cast<char**>(command.data()),
+                      const_cast<char**>(variables.data())) == 0);
+  int status = 0;
+  REQUIRE(waitpid(shell, &status, 0) == shell);
+  CHECK(WTERMSIG(status) == SIGKILL);
+  CHECK(wait(nullptr) > 0);
 }

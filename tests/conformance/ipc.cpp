@@ -6,9 +6,7 @@ using namespace conformance;
 TEST_CASE("a handle names a whole allocation, which other processes can open repeatedly", "[ipc]") {
   use_own_gpu();
   const device_array<int> array(sequence(1 << 20));
-  cudaIpcMemHandle_t handle{};
-  ok(cudaIpcGetMemHandle(&handle, array.data() + 64));
-  MPI_Bcast(&handle, sizeof handle, MPI_BYTE, 0, MPI_COMM_WORLD);
+  const cudaIpcMemHandle_t handle = handle_from_first_rank(array.data() + 64);
   void* first = nullptr;
   void* second = nullptr;
   if (world_rank() == 0) {

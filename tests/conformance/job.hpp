@@ -30,6 +30,13 @@ inline ncclUniqueId shared_id() {
   return id;
 }
 
+inline cudaIpcMemHandle_t handle_from_first_rank(void* memory) {
+  cudaIpcMemHandle_t handle{};
+  ok(cudaIpcGetMemHandle(&handle, memory));
+  MPI_Bcast(&handle, sizeof handle, MPI_BYTE, 0, MPI_COMM_WORLD);
+  return handle;
+}
+
 class world_communicator : not_copyable {
  public:
   world_communicator() {

@@ -24,7 +24,7 @@ struct connected_pair {
 
   const world_communicator comm;
   const owned_stream stream;
-  const device_array<int> array{std::size_t{32}};
+  const device_array<int> array{sequence(32)};
   const bool first = comm.rank == 0;
 };
 
@@ -121,4 +121,12 @@ TEST_CASE("a communicator is destroyed before a graph that captured it", "[.grap
   comm.shift(array.data(), array.data() + 1, 1, stream);
   const captured_graph graph(stream);
   ok(ncclCommDestroy(comm));
+}
+
+TEST_CASE("memory is freed while another rank has it open", "[.free_while_imported]") {
+  const device_array<int> array(1);
+  const cudaIpcMemHandle_t handle = handle_from_first_rank(array.data());
+  void* mapped = nullptr;
+  if (world_rank() == 1) ok(cudaIpcOpenMemHandle(&mapped, handle, cudaIpcMemLazyEnablePeerAccess));
+  MPI_Barrier(MPI_COMM_WORLD);
 }

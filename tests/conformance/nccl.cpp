@@ -139,12 +139,12 @@ TEST_CASE("a captured collective runs at each launch of its graph", "[nccl]") {
 
 TEST_CASE("a split orders its ranks by key", "[nccl]") {
   const world_communicator comm;
-  ncclComm_t half = nullptr;
-  ok(ncclCommSplit(comm, comm.rank % 2, -comm.rank, &half, nullptr));
+  ncclComm_t part = nullptr;
+  ok(ncclCommSplit(comm, comm.rank % 2, -comm.rank, &part, nullptr));
   int rank = -1;
-  ok(ncclCommUserRank(half, &rank));
+  ok(ncclCommUserRank(part, &rank));
   CHECK(rank == (comm.size - 1 - comm.rank) / 2);
-  ok(ncclCommDestroy(half));
+  ok(ncclCommDestroy(part));
 }
 
 TEST_CASE("a non-blocking communicator reports when its work is enqueued", "[nccl]") {

@@ -55,6 +55,22 @@ TEST_CASE("a kernel overruns its array", "[.kernel_overrun]") {
   expect_permanent_fault(device_array<int>(64).data(), 65);
 }
 
+TEST_CASE("peer access opens another GPU's memory to kernels", "[simulator]") {
+  ok(cudaSetDevice(1));
+  const device_array<int> foreign(4);
+  ok(cudaSetDevice(0));
+  ok(cudaDeviceEnablePeerAccess(1, 0));
+  cumpi::detail::launch(nullptr, 4, store_index<int>{foreign.data()});
+  CHECK(foreign.read() == sequence(4));
+  ok(cudaDeviceDisablePeerAccess(1));
+}
+
+TEST_CASE("a kernel writes to another GPU", "[.kernel_on_other_gpu]") {
+  const device_array<int> foreign(4);
+  ok(cudaSetDevice(1));
+  expect_permanent_fault(foreign.data(), 4);
+}
+
 TEST_CASE("a kernel has no twin", "[.unknown_kernel]") { without_twin<<<1, 1>>>(); }
 
 TEST_CASE("a kernel's first launch waits for a kernel that waits for it", "[.lazy_loading]") {

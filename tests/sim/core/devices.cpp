@@ -11,6 +11,7 @@ namespace cumpi_sim {
 namespace {
 
 std::array<std::atomic<bool>, max_gpus> contexts{};
+std::array<std::array<std::atomic<bool>, max_gpus>, max_gpus> peer_access{};
 std::atomic<cudaError_t> first_fault{cudaSuccess};
 std::atomic<bool> unloading{false};
 
@@ -46,12 +47,17 @@ void create_context(int device) {
 }
 
 void destroy_context(int device) {
+  for (auto& enabled : peer_access[device]) enabled = false;
   if (contexts[device].exchange(false)) count_live(&resources::contexts, -1);
 }
 
 bool has_context(int device) { return contexts[device]; }
 
 int bound_device() { return this_thread().bound; }
+
+bool can_reach(int device, int owner) { return device == owner || peer_access[device][owner]; }
+
+bool exchange_peer_access(int device, int owner, bool enabled) { return peer_access[device][owner].exchange(enabled); }
 
 void set_device_fault(cudaError_t fault) {
   cudaError_t none = cudaSuccess;

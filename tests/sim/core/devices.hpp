@@ -31,6 +31,10 @@ bool has_context(int device);
 /// The device whose context is current on this thread, or -1.
 int bound_device();
 
+/// Whether kernels on `device` may use the memory of `owner`. The setter returns the old value.
+bool can_reach(int device, int owner);
+bool exchange_peer_access(int device, int owner, bool enabled);
+
 /// A device fault is permanent for the process.
 void set_device_fault(cudaError_t fault);
 cudaError_t device_fault();

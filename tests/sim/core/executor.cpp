@@ -111,13 +111,15 @@ void await_kernel(lane& running, const kernel_job& job) {
   }
 }
 
+const char* describe_address(const void* address) {
+  if (!arena().contains(address)) return "pageable or unmapped memory";
+  return find_allocation(address) ? "another GPU's memory without peer access" : "memory outside any live allocation";
+}
+
 cudaError_t report_fault(const lane& faulted, const kernel_job& job) {
   const char* const name = job.name.c_str();
   if (faulted.fault_signal == SIGSEGV || faulted.fault_signal == SIGBUS) {
-    report(
-        "kernel %s touched %s at %p", name,
-        arena().contains(faulted.fault_address) ? "memory outside any live allocation" : "pageable or unmapped memory",
-        faulted.fault_address);
+    report("kernel %s touched %s at %p", name, describe_address(faulted.fault_address), faulted.fault_address);
     return cudaErrorIllegalAddress;
   }
   if (faulted.fault_signal == SIGILL || faulted.fault_signal == SIGTRAP) {
@@ -175,6 +177,7 @@ bool map_in_executor(const map_order& order) {
 }
 
 cudaError_t run_in_executor(const kernel_job& job) {
+  const kernel_on_device scope(job.device);
   lane& running = take_lane();
   running.order = lane_order::run_kernel;
   running.kernel = job.run;

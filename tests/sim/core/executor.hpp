@@ -16,6 +16,7 @@ struct kernel_job {
   kernel_function run = nullptr;
   std::vector<std::byte> parameters;
   std::size_t items = 0;
+  int device = 0;
 };
 
 /// Must come before the program's threads and allocations.

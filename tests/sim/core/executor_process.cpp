@@ -61,7 +61,9 @@ Order order_in(const lane& orders) {
       run_items(orders);
     } else if (orders.order == lane_order::map_memory) {
       const auto map = order_in<map_order>(orders);
-      orders.succeeded = map_file(map.address, map.bytes, map.protection, map.file, map.offset);
+      orders.succeeded = map.file.descriptor < 0
+                             ? mprotect(map.address, map.bytes, map.protection) == 0
+                             : map_file(map.address, map.bytes, map.protection, map.file, map.offset);
     } else {
       std::thread(serve, std::ref(lanes), order_in<std::size_t>(orders)).detach();
     }

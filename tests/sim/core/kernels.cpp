@@ -87,7 +87,8 @@ void launch_kernel(const kernel_launch& launch, cudaStream_t handle) {
   if (!executor_has(launch.run)) refuse("kernel %s is in a library loaded after the program started", launch.name);
   load_kernel(launch.identity);
   const auto* const parameters = static_cast<const std::byte*>(launch.parameters);
-  kernel_job job{launch.name, launch.run, {parameters, parameters + launch.parameter_bytes}, launch.items};
+  kernel_job job{
+      launch.name, launch.run, {parameters, parameters + launch.parameter_bytes}, launch.items, selected_device()};
   schedule_lock lock = lock_schedule();
   const std::shared_ptr<stream> queue = find_stream(lock, handle);
   require(queue->device == selected_device(), cudaErrorInvalidResourceHandle);

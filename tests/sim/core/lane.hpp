@@ -29,6 +29,7 @@ struct lane {
   alignas(parameter_alignment) std::array<std::byte, max_parameter_bytes> parameters;
 };
 
+/// Without a file, it only changes the protection.
 struct map_order {
   std::byte* address;
   std::size_t bytes;

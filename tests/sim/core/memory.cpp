@@ -8,6 +8,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "calls.hpp"
 #include "devices.hpp"
@@ -28,6 +29,7 @@ struct memory_table {
   std::atomic<int> registrations{0};
   std::uint64_t next_id = 1;
   std::array<std::size_t, max_gpus> device_used{};
+  std::array<int, max_gpus> running_kernels{};
   std::size_t pinned_used = 0;
   std::size_t device_limit = config().device_bytes;
   std::size_t pinned_limit = config().pinned_bytes;
@@ -115,11 +117,15 @@ bool open_to_kernels(page_range pages, file_name file, std::size_t offset) {
   return map_in_executor({arena().front + pages.offset, pages.bytes, read_write, file, offset});
 }
 
+bool map_back_door(page_range pages, file_name file, std::size_t offset) {
+  return map_file(arena().back + pages.offset, pages.bytes + page_bytes(), read_write, file, offset);
+}
+
 void close_pages(memory_table& table, page_range pages) {
   map_in_executor({arena().front + pages.offset, pages.bytes, PROT_NONE, arena().file, pages.offset});
   mprotect(arena().front + pages.offset, pages.bytes, PROT_NONE);
   fallocate(arena().file.descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(pages.offset),
-            static_cast<off_t>(pages.bytes));
+            static_cast<off_t>(pages.bytes + page_bytes()));
   return_pages(table, pages);
 }
 
@@ -181,10 +187,12 @@ void* import_memory(const exported_memory& source, int device) {
   const std::lock_guard lock(table.mutex);
   const page_range pages = take_pages(table, source.bytes);
   if (!open_to_kernels(pages, source.file, source.pages.offset) ||
-      !map_file(arena().back + pages.offset, pages.bytes, read_write, source.file, source.pages.offset)) {
+      !map_back_door(pages, source.file, source.pages.offset) || export_record_of(pages).id != source.id) {
+    map_back_door(pages, arena().file, pages.offset);
     close_pages(table, pages);
     throw cuda_failure{cudaErrorMapBufferObjectFailed};
   }
+  ++export_record_of(pages).importers;
   return insert(table, {start_within(pages, source.bytes), source.bytes, memory_kind::imported, device, 0, 0, pages});
 }
 
@@ -223,9 +231,30 @@ void release(const allocation& block) {
   table.blocks.erase(entry);
   account(table, block, -1);
   if (block.kind == memory_kind::imported) {
-    map_file(arena().back + block.pages.offset, block.pages.bytes, read_write, arena().file, block.pages.offset);
+    --export_record_of(block.pages).importers;
+    map_back_door(block.pages, arena().file, block.pages.offset);
   }
   if (block.kind != memory_kind::registered) close_pages(table, block.pages);
+}
+
+kernel_on_device::kernel_on_device(int device) : device_(device) {
+  auto& table = immortal<memory_table>();
+  const std::lock_guard lock(table.mutex);
+  ++table.running_kernels[device];
+  for (auto& [start, block] : table.blocks) {
+    bool closed = block.device_only() && block.device != device;
+    for (int user = 0; closed && user < device_count(); ++user) {
+      closed = table.running_kernels[user] == 0 || !can_reach(user, block.device);
+    }
+    if (std::exchange(block.closed_to_kernels, closed) == closed) continue;
+    map_in_executor({arena().front + block.pages.offset, block.pages.bytes, closed ? PROT_NONE : read_write, {}, 0});
+  }
+}
+
+kernel_on_device::~kernel_on_device() {
+  auto& table = immortal<memory_table>();
+  const std::lock_guard lock(table.mutex);
+  --table.running_kernels[device_];
 }
 
 void set_memory_limits(std::size_t device_bytes, std::size_t pinned_bytes) {

@@ -23,6 +23,7 @@ struct allocation {
   page_range pages;
   /// For a mirror, the registered memory that it shows to kernels.
   std::byte* original = nullptr;
+  bool closed_to_kernels = false;
 
   [[nodiscard]] bool on_host() const { return kind >= memory_kind::pinned; }
   [[nodiscard]] bool device_only() const { return !on_host() && kind != memory_kind::managed; }
@@ -40,6 +41,16 @@ struct exported_memory {
   int node = 0;
 };
 
+/// Lies in the closed page after an allocation, which its importers map too.
+struct export_record {
+  std::uint64_t id;
+  std::atomic<int> importers;
+};
+
+inline export_record& export_record_of(page_range pages) {
+  return *reinterpret_cast<export_record*>(arena().back + pages.offset + pages.bytes);
+}
+
 /// Nothing for pageable memory.
 std::optional<allocation> find_allocation(const void* pointer);
 std::vector<allocation> allocations_on(int device);
@@ -54,6 +65,18 @@ void register_memory(void* start, std::size_t bytes, int device, unsigned flags)
 allocation allocate_mirror(std::byte* original, std::size_t bytes, int device);
 /// Undoes any of the four.
 void release(const allocation& block);
+
+/// Lasts as long as a kernel, and closes to the executor the memory that no running kernel's device can reach.
+class kernel_on_device {
+ public:
+  explicit kernel_on_device(int device);
+  kernel_on_device(const kernel_on_device&) = delete;
+  kernel_on_device& operator=(const kernel_on_device&) = delete;
+  ~kernel_on_device();
+
+ private:
+  int device_;
+};
 
 void set_memory_limits(std::size_t device_bytes, std::size_t pinned_bytes);
 std::size_t device_capacity();

@@ -22,6 +22,9 @@ allocation allocation_starting_at(const void* pointer, std::initializer_list<mem
 void release_when_idle(const allocation& block) {
   forbid_unsafe_call_during_capture();
   await_device(block.device);
+  if (block.kind == memory_kind::device && export_record_of(block.pages).importers > 0) {
+    refuse("cudaFree of %p, which another rank still has open through an IPC handle", static_cast<void*>(block.start));
+  }
   drop_mirror(block);
   release(block);
 }
@@ -130,6 +133,19 @@ cudaError_t cudaFreeAsync(void* pointer, cudaStream_t handle) {
     const std::shared_ptr<stream> queue = find_stream(lock, handle);
     enqueue(lock, *queue, {[holder = std::make_shared<deferred_release>(block)] {}});
   });
+}
+
+cudaError_t cudaDeviceGetDefaultMemPool(cudaMemPool_t* pool, int device) {
+  return runtime_call(__func__, [&] { output(pool) = reinterpret_cast<cudaMemPool_t>(gpu_of(device) + kib); });
+}
+
+// The pool keeps no freed memory, so there is nothing to tune or trim.
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, cudaMemPoolAttr /*attribute*/, void* value) {
+  return runtime_call(__func__, [&] { require(pool != nullptr && value != nullptr); });
+}
+
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, std::size_t /*kept_bytes*/) {
+  return runtime_call(__func__, [&] { require(pool != nullptr); });
 }
 
 cudaError_t cudaHostRegister(void* pointer, std::size_t bytes, unsigned flags) {

@@ -19,7 +19,6 @@ namespace {
 
 struct device_options {
   std::array<std::atomic<unsigned>, max_gpus> flags{};
-  std::array<std::array<std::atomic<bool>, max_gpus>, max_gpus> peer_access{};
   std::array<std::atomic<std::size_t>, 8> limits{};
 };
 
@@ -101,7 +100,7 @@ void set_peer_access(int peer, bool enabled, cudaError_t if_unchanged) {
   const int device = bind_context();
   require(peer != device, cudaErrorInvalidDevice);
   create_context(peer);
-  require(immortal<device_options>().peer_access[device][peer].exchange(enabled) != enabled, if_unchanged);
+  require(exchange_peer_access(device, peer, enabled) != enabled, if_unchanged);
 }
 
 std::atomic<std::size_t>& limit_value(cudaLimit limit) {
@@ -150,7 +149,6 @@ cudaError_t cudaDeviceReset() {
     await_device(device);
     for (const allocation& block : allocations_on(device)) drop_mirror(block);
     for (const allocation& block : allocations_on(device)) release(block);
-    for (auto& enabled : immortal<device_options>().peer_access[device]) enabled = false;
     schedule_lock lock = lock_schedule();
     stream_table::remove_all_on(lock, device);
     event_table::remove_all_on(lock, device);

@@ -39,6 +39,7 @@ cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* pointer) {
     const exported_memory source{arena().file, block.pages, block.bytes, block.id, config().node};
     static_assert(sizeof source <= sizeof handle->reserved);
     output(handle) = {};
+    export_record_of(block.pages).id = block.id;
     std::memcpy(handle->reserved, &source, offsetof(exported_memory, node) + sizeof source.node);
   });
 }

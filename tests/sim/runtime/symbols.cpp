@@ -22,7 +22,7 @@ void copy_in_executor(const variable_copy& order, cudaStream_t handle) {
     std::memcpy(copied.to, copied.from, copied.bytes);
   };
   const auto* const bytes = reinterpret_cast<const std::byte*>(&order);
-  const kernel_job job{"copying a device variable", run, {bytes, bytes + sizeof order}, 1};
+  const kernel_job job{"copying a device variable", run, {bytes, bytes + sizeof order}, 1, selected_device()};
   enqueue(handle, {[job] { set_device_fault(run_in_executor(job)); }});
 }
 
