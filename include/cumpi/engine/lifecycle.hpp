@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binding.hpp"
+#include "exit_check.hpp"
 #include "fence.hpp"
 
 namespace cumpi {
@@ -77,6 +78,7 @@ CUMPI_COLD inline int on_finalize(MPI_Comm, int, void*, void*) {
 CUMPI_COLD inline void set_up(call_site call) {
   PMPI_Comm_rank(MPI_COMM_WORLD, &known_world_rank);
   process.ranks = new job(call);
+  process.id = getpid();
   const job& ranks = *process.ranks;
   log_routes = ranks.options.log;
   int threading = MPI_THREAD_SINGLE;

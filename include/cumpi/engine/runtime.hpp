@@ -67,6 +67,7 @@ struct process_state {
   comm_state* world = nullptr;
   runtime* stopped_engine = nullptr;
   bool has_stopped = false;
+  pid_t id = 0;  ///< A forked child inherits all of this, but is no rank.
 };
 
 CUMPI_SHARED inline process_state process;
