@@ -16,4 +16,19 @@ function(cumpi_add_example name)
   cumpi_add_test(example_${name} PROGRAM example_${name} ${arg_UNPARSED_ARGUMENTS} RUNS ${arg_RUNS} ARGS ${arg_ARGS})
 endfunction()
 
+# An example with kernels of its own. nvcc builds it for a GPU, and the host compiler once more for the simulator.
+# RUNS are given without their backend.
+function(cumpi_add_kernel_example name source)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "RUNS")
+  list(TRANSFORM arg_RUNS PREPEND "gpu:" OUTPUT_VARIABLE on_gpu)
+  list(TRANSFORM arg_RUNS PREPEND "sim:" OUTPUT_VARIABLE simulated)
+  cumpi_add_example(${name} SOURCES ${source} RUNS ${on_gpu})
+  if(BUILD_TESTING AND NOT CUMPI_HOST_ONLY)
+    cumpi_sim_add_executable(example_${name}_simulated ${source})
+    target_link_libraries(example_${name}_simulated PRIVATE cumpi::cumpi)
+    target_compile_options(example_${name}_simulated PRIVATE ${cumpi_test_options})
+    cumpi_add_test(example_${name} PROGRAM example_${name}_simulated SIM_ONLY RUNS ${simulated})
+  endif()
+endfunction()
+
 cumpi_add_folders_except("")

@@ -19,7 +19,7 @@ class CUMPI_SHARED stream_scratch {
     while (block != nullptr && !block->suits(data, device, stream, captured)) block = block->next_;
     if (block == nullptr) block = new stream_scratch(data, device, captured);
     // One handle can name several streams, such as each thread's default stream.
-    if (!captured) wait_in_stream(stream, block->last_use_);
+    if (!captured) enqueue_event_wait(stream, block->last_use_);
     block->stream_ = stream;
     block->taken_ = true;
     return *block;

@@ -221,10 +221,6 @@ class relaxed_capture {
 #endif
 };
 
-inline void wait_in_stream(stream_handle stream, event_handle event) {
-  CUMPI_CALL_CUDA(cudaStreamWaitEvent, stream, event, 0);
-}
-
 CUMPI_COLD inline event_handle create_event() {
   event_handle event = nullptr;
   CUMPI_CALL_CUDA(cudaEventCreateWithFlags, &event, cudaEventDisableTiming);

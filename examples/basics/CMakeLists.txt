@@ -1,0 +1,7 @@
+cumpi_add_example(allreduce SOURCES allreduce.cpp RUNS host:2 sim:3)
+cumpi_add_example(ring SOURCES ring.cpp RUNS host:1,3 sim:3)
+cumpi_add_example(broadcast SOURCES broadcast.cpp RUNS host:2 sim:3)
+cumpi_add_example(bandwidth SOURCES bandwidth.cpp RUNS host:2 sim:2)
+if(NOT CUMPI_HOST_ONLY)
+  cumpi_add_example(stream_graph SOURCES stream_graph.cpp RUNS host:2 sim:3 sim:2:gpus=1)
+endif()
