@@ -153,6 +153,7 @@ class CUMPI_SHARED stream_batch {
   }
 
   static void finish_message(call_site call, open_message& message) {
+    const errors_returned scope(also_hears_wait_errors(MPI_COMM_NULL));
     MPI_Status status{};
     check_mpi(wait(call, &message.request, &status), call.name);
     if (!message.receiving || bytes_in(status) == message.expected) return;

@@ -11,9 +11,11 @@ namespace cumpi::detail {
 
 inline constexpr std::size_t tuning_version = 1;
 
+using threshold_member = std::size_t thresholds::*;  // spelt out in a declaration, it makes nvcc emit a warning
+
 struct tunable {
   const char* name;
-  std::size_t thresholds::*value;
+  threshold_member value;
   std::size_t least = 0;
   std::size_t most = SIZE_MAX;
 };

@@ -68,4 +68,12 @@ class errors_returned {
   errors_returned* next_ = nullptr;
 };
 
+/// MPICH before 5 may raise a request's error on the world, whatever its communicator. Null where that adds nothing.
+inline MPI_Comm also_hears_wait_errors([[maybe_unused]] MPI_Comm comm) {
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 50000000
+  if (comm != MPI_COMM_WORLD) return MPI_COMM_WORLD;
+#endif
+  return MPI_COMM_NULL;
+}
+
 }  // namespace cumpi::detail

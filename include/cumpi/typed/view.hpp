@@ -41,7 +41,8 @@ class view {
     if (count.value < 0) detail::fail_in("view", MPI_ERR_COUNT, "the count %td is negative", count.value);
   }
 
-  operator view<const T>() const { return {data_, size_}; }  // NOLINT(google-explicit-constructor)
+  template <class Mutable, class = std::enable_if_t<std::is_same_v<const Mutable, T>>>
+  view(const view<Mutable>& other) : data_(other.data()), size_(other.size()) {}  // NOLINT(google-explicit-constructor)
 
   [[nodiscard]] T* data() const { return data_; }
   [[nodiscard]] std::size_t size() const { return size_; }
