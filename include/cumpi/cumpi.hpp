@@ -5,3 +5,4 @@
 #include "typed/communicator.hpp"
 #include "typed/environment.hpp"
 #include "typed/halo.hpp"
+#include "typed/window.hpp"

@@ -1,0 +1,7 @@
+foreach(name ring_shift add_square)
+  cumpi_add_example(${name} SOURCES ${name}.cu RUNS host:2 gpu:2)
+  if(BUILD_TESTING AND NOT CUMPI_HOST_ONLY)
+    cumpi_sim_add_executable(simulated_${name} ${name}.cu)
+    cumpi_add_test(simulated_${name} PROGRAM simulated_${name} SIM_ONLY RUNS sim:3 sim:2:gpus=1)
+  endif()
+endforeach()
