@@ -1,0 +1,214 @@
+// What the program does with CUDA around its MPI calls: devices, streams, synchronisation and errors.
+#include <atomic>
+#include <chrono>
+#include <cstring>
+#include <thread>
+
+#include "cases.hpp"
+
+#ifndef CUMPI_HOST_ONLY
+
+using namespace cumpi::test;
+
+#define CUDA_CHECK(call) REQUIRE((call) == cudaSuccess)
+
+namespace {
+
+int gpu_count() {
+  int gpus = 0;
+  return cudaGetDeviceCount(&gpus) == cudaSuccess ? gpus : 0;
+}
+
+int chosen_device() {
+  int device = -1;
+  CUDA_CHECK(cudaGetDevice(&device));
+  return device;
+}
+
+// Stands for a slow kernel that writes `to`.
+void fill_slowly(ints& to, const ints& from) {
+  CUDA_CHECK(cudaLaunchHostFunc(
+      cudaStreamLegacy, [](void* /*unused*/) { std::this_thread::sleep_for(std::chrono::milliseconds(10)); }, nullptr));
+  CUDA_CHECK(cudaMemcpyAsync(to.data(), from.data(), to.size() * sizeof(int), cudaMemcpyDefault, cudaStreamLegacy));
+}
+
+void shift(const ints& out, ints& in) {
+  const ring world;
+  cuMPI_Sendrecv(out.data(), out.count(), MPI_INT, world.next, 0, in.data(), in.count(), MPI_INT, world.previous, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+}  // namespace
+
+TEST_CASE("cuMPI_Init binds a GPU by the rank on the node, unless the program chooses", "[cuda][devices]") {
+  const placement places;
+  if (!has_gpu()) return;
+  const char* how = std::getenv("CUMPI_TEST_DEVICES");
+  const bool chose = how != nullptr && (std::strcmp(how, "before") == 0 || std::strcmp(how, "after") == 0);
+  int node_rank = 0;
+  for (int rank = 0; rank < world_rank(); ++rank) node_rank += places.share_node(rank, world_rank()) ? 1 : 0;
+  CHECK(chosen_device() == (chose ? gpu_count() - 1 - world_rank() % gpu_count() : node_rank % gpu_count()));
+}
+
+TEST_CASE("The device may be synchronised and memory freed between Irecv and Isend", "[cuda]") {
+  if (!has_gpu()) return;
+  const ring world;
+  for (const int count : sizes) {
+    for (const bool early_sender : {false, true}) {
+      CAPTURE(count, early_sender);
+      const ints out = filled(count, world.me);
+      ints in = fresh(count);
+      void* spare = nullptr;
+      CUDA_CHECK(cudaMalloc(&spare, 1000));
+      std::vector<MPI_Request> requests{post_receive(in, world.previous)};
+      if (early_sender && world.me == 0) requests.push_back(post_send(out, world.next));
+      for (int round = 0; round < 3; ++round) {
+        cuMPI_Barrier(MPI_COMM_WORLD);
+        CUDA_CHECK(cudaDeviceSynchronize());
+      }
+      CUDA_CHECK(cudaFree(spare));
+      if (requests.size() == 1) requests.push_back(post_send(out, world.next));
+      CUDA_CHECK(cudaDeviceSynchronize());
+      finish(requests);
+      CHECK(holds(in, world.previous));
+    }
+  }
+}
+
+TEST_CASE("Calls follow the default stream, and their results are visible to every stream", "[cuda]") {
+  if (!has_gpu()) return;
+  const ring world;
+  for (const memory kind : {memory::device, memory::managed}) {
+    for (const int count : sizes) {
+      CAPTURE(kind, count);
+      const ints source = filled(count, world.me);
+      ints out = fresh(count, kind);
+      ints in = fresh(count, kind);
+      fill_slowly(out, source);
+      fill_slowly(in, source);  // earlier work on the receive buffer must not land on top of the message
+      shift(out, in);
+      CHECK(holds(in, world.previous));
+
+      fill_slowly(in, source);
+      cuMPI_Bcast(in.data(), count, MPI_INT, world.size - 1, MPI_COMM_WORLD);
+      CUDA_CHECK(cudaStreamSynchronize(cudaStreamLegacy));
+      CHECK(holds(in, world.size - 1));
+    }
+  }
+}
+
+TEST_CASE("Calls do not wait for the program's other streams", "[cuda]") {
+  if (!has_gpu()) return;
+  const ring world;
+  for (const int count : sizes) {
+    CAPTURE(count);
+    const ints out = filled(count, world.me);
+    ints in = fresh(count);
+    shift(out, in);  // set-up may synchronise
+    cudaStream_t busy = nullptr;
+    CUDA_CHECK(cudaStreamCreateWithFlags(&busy, cudaStreamNonBlocking));
+    std::atomic<bool> released = false;
+    CUDA_CHECK(cudaLaunchHostFunc(
+        busy,
+        [](void* flag) {
+          while (!*static_cast<std::atomic<bool>*>(flag)) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        },
+        &released));
+    shift(out, in);
+    released = true;
+    CUDA_CHECK(cudaStreamSynchronize(busy));
+    CUDA_CHECK(cudaStreamDestroy(busy));
+    CHECK(holds(in, world.previous));
+  }
+}
+
+TEST_CASE("Data moves on the GPU that owns the buffer, and the current device stays", "[cuda]") {
+  if (gpu_count() < 2) return;
+  const ring world;
+  const int own = chosen_device();
+  for (const int count : sizes) {
+    CAPTURE(count);
+    CUDA_CHECK(cudaSetDevice((own + gpu_count() / 2) % gpu_count()));
+    ints far = filled(count, world.me);
+    CUDA_CHECK(cudaSetDevice(own));
+    ints near = fresh(count);
+    shift(far, near);
+    CHECK(holds(near, world.previous));
+    shift(near, far);
+    CHECK(holds(far, (world.previous + world.size - 1) % world.size));
+    near.upload(pattern<int>(count, 9));
+    cuMPI_Allreduce(near.data(), far.data(), count, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+    CHECK(holds(far, 9));
+    far.upload(pattern<int>(count, world.me));
+    cuMPI_Bcast(far.data(), count, MPI_INT, 0, MPI_COMM_WORLD);
+    CHECK(holds(far, 0));
+    CHECK(chosen_device() == own);
+  }
+}
+
+TEST_CASE("An address may come back as another kind of memory", "[cuda]") {
+  if (!has_gpu()) return;
+  const ring world;
+  ints in = fresh(large);
+  std::vector<int> plain = pattern<int>(large, world.me);
+  for (int round = 0; round < 2; ++round) {
+    for (const memory kind : memory_kinds()) {
+      CAPTURE(kind);
+      shift(filled(large, world.me + round, kind), in);
+      CHECK(holds(in, world.previous + round));
+    }
+    if (round == 0) CUDA_CHECK(cudaHostRegister(plain.data(), large * sizeof(int), cudaHostRegisterDefault));
+    cuMPI_Sendrecv(plain.data(), large, MPI_INT, world.next, 0, in.data(), large, MPI_INT, world.previous, 0,
+                   MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    CHECK(holds(in, world.previous));
+    if (round == 0) CUDA_CHECK(cudaHostUnregister(plain.data()));
+  }
+}
+
+TEST_CASE("The thread's last CUDA error stays the program's own", "[cuda]") {
+  if (!has_gpu()) return;
+  for (const int count : sizes) {
+    for (const cudaError_t pending : {cudaSuccess, cudaErrorInvalidDevice}) {
+      CAPTURE(count, pending);
+      const ints out = filled(count, 0);
+      ints in = fresh(count);
+      if (pending != cudaSuccess) cudaSetDevice(9999);
+      shift(out, in);
+      cuMPI_Allreduce(out.data(), in.data(), count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+      CHECK(cudaGetLastError() == pending);
+    }
+  }
+}
+
+TEST_CASE("A message and a broadcast may be longer than 2 GiB", "[.huge]") {
+  const ring world;
+  constexpr std::size_t marks = 33;
+  constexpr std::size_t count = (std::size_t{1} << 29) + marks;
+  int* data = nullptr;
+  CUDA_CHECK(cudaMalloc(reinterpret_cast<void**>(&data), count * sizeof(int)));
+  // One int in every 64 MiB is written and checked, and the last.
+  const auto place = [&](std::size_t mark) { return data + (mark == marks ? count - 1 : mark << 24); };
+  for (const int sender : {0, 1}) {
+    for (std::size_t mark = 0; mark <= marks && world.me == sender; ++mark) {
+      const int value = static_cast<int>(mark) + 100 * sender;
+      CUDA_CHECK(cudaMemcpy(place(mark), &value, sizeof value, cudaMemcpyHostToDevice));
+    }
+    if (sender == 1) {
+      cuMPI_Bcast(data, count, MPI_INT, sender, MPI_COMM_WORLD);
+    } else if (world.me == 0) {
+      cuMPI_Send(data, count, MPI_INT, 1, 0, MPI_COMM_WORLD);
+    } else {
+      MPI_Status status;
+      cuMPI_Recv(data, count, MPI_INT, 0, 0, MPI_COMM_WORLD, &status);
+      CHECK(count_in(status) == count);
+    }
+    for (std::size_t mark = 0; mark <= marks; ++mark) {
+      int value = 0;
+      CUDA_CHECK(cudaMemcpy(&value, place(mark), sizeof value, cudaMemcpyDeviceToHost));
+      CHECK(value == static_cast<int>(mark) + 100 * sender);
+    }
+  }
+  CUDA_CHECK(cudaFree(data));
+}
+
+#endif
