@@ -35,4 +35,9 @@ if(NOT CUMPI_HOST_ONLY)
   cumpi_add_command_test(timeout-report-sim COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-report ${launch} sim DEPENDS ${needed})
   cumpi_add_command_test(fail-each-call COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fail-each-call ${launch} DEPENDS ${needed}
                          TIMEOUT 1200)
+
+  add_library(nvtx_listener MODULE nvtx_listener.cpp)
+  target_include_directories(nvtx_listener SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  cumpi_add_command_test(profiler-ranges COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-ranges ${launch}
+                         $<TARGET_FILE:nvtx_listener> DEPENDS ${needed} nvtx_listener)
 endif()

@@ -162,6 +162,7 @@ class agreed_collective final : public collective_operation, launchable, public 
                      carrier != nullptr ? "device memory on distinct GPUs"
                      : by_peer          ? "device memory within a node, which NCCL does not serve"
                                         : "non-blocking, and no direct route serves all ranks");
+    trace_route(via_);
     const bool nccl_moves_it = c.kind == pattern::bcast || (c.kind == pattern::allgather && !c.recv.varied);
     whole_on_nccl_ = carrier != nullptr && (nccl_reduction_ || nccl_moves_it);
     return agreed_.bytes > 0;

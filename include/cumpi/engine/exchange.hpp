@@ -25,6 +25,7 @@ CUMPI_OUTLINE inline int post_exchange(call_site call, const message& out, const
 
 CUMPI_OUTLINE inline int exchange_in_engine(call_site call, const message& out, const message& in, bool replacing,
                                             MPI_Status* status) {
+  const traced_call range(call.name);
   exchange_requests posted;
   if (const int code = post_exchange(call, out, in, replacing, posted)) return code;
   outcome result;

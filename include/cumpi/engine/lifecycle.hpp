@@ -90,6 +90,7 @@ CUMPI_COLD inline void set_up(call_site call) {
   process.world = &attach_state(MPI_COMM_WORLD);
   if (ranks.has_gpus || ranks.options.timeout > 0 || ranks.options.check || traffic != nullptr) {
     process.engine = new runtime(ranks);
+    attach_to_profiler();
     if (threading == MPI_THREAD_MULTIPLE) engine().mutex.enable();
   }
   int finalize_keyval = MPI_KEYVAL_INVALID;

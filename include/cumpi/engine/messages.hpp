@@ -94,6 +94,7 @@ CUMPI_OUTLINE inline int send_buffered(call_site call, MPI_Comm comm, const regi
 }
 
 CUMPI_OUTLINE inline int isend_in_engine(call_site call, const message& out, send_mode mode, MPI_Request* request) {
+  const traced_call range(call.name);
   runtime& all = engine();
   const region data = resolve(call, "buf", out.data, out.count, out.type);
   if (mode == send_mode::buffered) return send_buffered(call, out.comm, data, out.peer, out.tag, request);
@@ -112,6 +113,7 @@ CUMPI_OUTLINE inline int isend_in_engine(call_site call, const message& out, sen
 }
 
 CUMPI_OUTLINE inline int irecv_in_engine(call_site call, const message& in, MPI_Request* request) {
+  const traced_call range(call.name);
   const region data = resolve(call, "buf", in.data, in.count, in.type);
   if (mpi_takes_device_memory()) {
     if (data.where.on_device()) wait_for_default_stream(call, data.where.device);

@@ -22,6 +22,7 @@ class mirrored_collective final : public collective_operation, public recycled<m
     via_ = staged ? route::staged : route::mpi;
     if (staged) count_collective(via_, local.bytes(), "small, or no direct route serves all ranks");
     set_urgent(staged);
+    trace_route(via_);
   }
 
   [[nodiscard]] bool is_staged() const { return via_ == route::staged; }

@@ -69,6 +69,7 @@ class operation : public ring {
     }
     advancing_ = false;
     if (!done) return false;
+    if (range_ != 0) trace(trace_event::end, "", nullptr, range_);
     leave();
     set_urgent(false);
     if (detached) delete this;
@@ -85,6 +86,11 @@ class operation : public ring {
     if (urgent == urgent_) return;
     urgent_ = urgent;
     engine().urgent += urgent ? 1 : -std::size_t{1};
+  }
+
+  /// Shows the rest of this operation in a profiler, under its call and route.
+  void trace_route(route via) {
+    if (tracing()) range_ = trace(trace_event::start, call.name, name_of(via));
   }
 
   /// Has polls advance it, next of all. It leaves the ring again while it waits for a route or a message.
@@ -144,6 +150,7 @@ class operation : public ring {
     all.operations.push_back(nullptr);
   }
 
+  std::uint64_t range_ = 0;
   bool advancing_ = false;
   bool urgent_ = false;
 };

@@ -76,6 +76,7 @@ inline int recv_init(call_site call, const message& in, MPI_Request* request) {
 }
 
 CUMPI_OUTLINE inline int start_in_engine(call_site call, MPI_Request* request) {
+  const traced_call range(call.name);
   if (!is_ours(*request)) {
     if (mpi_takes_device_memory() && thread_has_context()) wait_for_default_stream(call, current_device());
     return PMPI_Start(request);

@@ -61,6 +61,7 @@ inline int native_probe(int source, int tag, MPI_Comm comm, int* flag, MPI_Messa
 
 CUMPI_OUTLINE inline int probe_in_engine(call_site call, int source, int tag, MPI_Comm comm, int* flag,
                                          MPI_Message* matched, MPI_Status* status) {
+  const traced_call range(call.name);
   int code = MPI_SUCCESS;
   int found = 0;
   if (flag != nullptr) poll(call);

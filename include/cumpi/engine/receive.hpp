@@ -151,6 +151,7 @@ class receive_operation final : public operation, transfer, public recycled<rece
     }
     via = device != nullptr ? route::staged : route::mpi;
     count_receive(via, bytes, device != nullptr ? "the data came in the message" : "host memory");
+    if (device != nullptr) trace_route(via);
   }
 
   /// Returns whether the receive is complete.
@@ -159,6 +160,7 @@ class receive_operation final : public operation, transfer, public recycled<rece
     const char* reason = choose_route(header_, *this);
     if (reason == nullptr) return false;
     count_receive(via, bytes, reason);
+    trace_route(via);
     peer = header_.sender;
     control_message matched = control_message::of(control_kind::matched);
     matched.id = header_.id;

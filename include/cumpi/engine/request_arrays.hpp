@@ -11,6 +11,7 @@ inline MPI_Status* status_at(MPI_Status* statuses, int index) {
 
 inline int wait_all(call_site call, int count, MPI_Request* requests, MPI_Status* statuses) {
   if (!engine_runs() || count <= 0 || requests == nullptr) return PMPI_Waitall(count, requests, statuses);
+  const traced_call range(call.name);
   outcome result;
   for (int i = 0; i < count; ++i) {
     const int code = wait_one(call, requests[i], status_at(statuses, i), result);
@@ -161,6 +162,7 @@ inline int request_get_status_some(call_site call, int count, const MPI_Request*
 
 inline int wait_any(call_site call, int count, MPI_Request* requests, int* index, MPI_Status* status) {
   if (!engine_runs()) return PMPI_Waitany(count, requests, index, status);
+  const traced_call range(call.name);
   int code = MPI_SUCCESS;
   int flag = 0;
   wait_until(call, [&] { return (code = test_any(call, count, requests, index, &flag, status)) != 0 || flag != 0; });
@@ -170,6 +172,7 @@ inline int wait_any(call_site call, int count, MPI_Request* requests, int* index
 inline int wait_some(call_site call, int count, MPI_Request* requests, int* completed, int* indices,
                      MPI_Status* statuses) {
   if (!engine_runs()) return PMPI_Waitsome(count, requests, completed, indices, statuses);
+  const traced_call range(call.name);
   int code = MPI_SUCCESS;
   wait_until(call, [&] {
     return (code = test_some(call, count, requests, completed, indices, statuses)) != 0 || *completed != 0;

@@ -105,6 +105,7 @@ CUMPI_OUTLINE inline int wait_one(call_site call, MPI_Request& request, MPI_Stat
 }
 
 CUMPI_OUTLINE inline int wait_in_engine(call_site call, MPI_Request& request, MPI_Status* status) {
+  const traced_call range(call.name);
   outcome result;
   wait_one(call, request, status, result);
   return result.deliver();

@@ -38,6 +38,7 @@ inline int run_mirrored(const collective& c, const shape& local, comm_state& com
 }
 
 CUMPI_OUTLINE inline int run_in_engine(const collective& c, MPI_Request* request) {
+  const traced_call range(c.call.name);
   runtime& all = engine();
   handed_back verdict = handed_back::no;
   operation* agreed = nullptr;

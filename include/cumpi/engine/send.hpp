@@ -44,6 +44,7 @@ class send_operation final : public operation, transfer, public recycled<send_op
     chunk = matched.chunk;
     epoch_ = matched.epoch;
     count_send(via, bytes, "the receiver's choice");
+    trace_route(via);
     if (bytes == 0) return completed();
     if (via == route::nccl) {
       carrier = &engine().nccl.communicators.named(matched.team);
@@ -133,6 +134,7 @@ class send_operation final : public operation, transfer, public recycled<send_op
   void begin_staging() {
     via = device != nullptr ? route::staged : route::mpi;
     count_send(via, data.bytes, device != nullptr ? "a small device message" : "memory that MPI takes");
+    trace_route(via);
     phase_ = phase::ready_to_post;
     if (device == nullptr && data.dense()) return;
     packed = engine().staging.take_host(data.bytes, device);

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "../platform/error.hpp"
+#include "../platform/trace.hpp"
 
 namespace cumpi {
 
@@ -49,6 +50,7 @@ inline void count_use(route which, std::uint64_t route_use::*counter, std::size_
                       const char* reason) {
   route_use& use = counted.routes[static_cast<int>(which)];
   add_to(use.bytes, bytes);
+  if (tracing()) trace(trace_event::mark, what, name_of(which));
   if (add_to(use.*counter, 1) == 0 && log_routes) {
     say("route %s: first %s, %zu bytes: %s", name_of(which), what, bytes, reason);
   }

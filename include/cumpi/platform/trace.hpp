@@ -1,0 +1,67 @@
+// NVTX ranges in the domain "cuMPI", for Nsight Systems. Without a profiler each costs one test of a pointer.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+
+#include "config.hpp"
+
+#if !defined(CUMPI_HOST_ONLY) && !defined(NVTX_DISABLE)
+#include <nvtx3/nvToolsExt.h>
+#endif
+
+namespace cumpi::detail {
+
+enum class trace_event : std::uint8_t { push, pop, start, end, mark };
+
+#if defined(CUMPI_HOST_ONLY) || defined(NVTX_DISABLE)
+
+inline bool tracing() { return false; }
+inline void attach_to_profiler() {}
+inline std::uint64_t trace(trace_event, const char*, const char*, std::uint64_t = 0) { return 0; }
+
+#else
+
+CUMPI_SHARED inline nvtxDomainHandle_t trace_domain = nullptr;
+
+inline bool tracing() { return trace_domain != nullptr; }
+
+/// NVTX gives no domain unless a profiler is listening.
+CUMPI_COLD inline void attach_to_profiler() { trace_domain = nvtxDomainCreateA("cuMPI"); }
+
+/// `route` may be null. Starting a range returns its id, which ending it takes.
+CUMPI_COLD inline std::uint64_t trace(trace_event event, const char* what, const char* route, std::uint64_t range = 0) {
+  char text[96];
+  std::snprintf(text, sizeof text, route != nullptr ? "%s by %s" : "%s", what, route);
+  nvtxEventAttributes_t attributes{};
+  attributes.version = NVTX_VERSION;
+  attributes.size = NVTX_EVENT_ATTRIB_STRUCT_SIZE;
+  attributes.messageType = NVTX_MESSAGE_TYPE_ASCII;
+  attributes.message.ascii = text;
+  switch (event) {
+    case trace_event::push: nvtxDomainRangePushEx(trace_domain, &attributes); break;
+    case trace_event::pop: nvtxDomainRangePop(trace_domain); break;
+    case trace_event::start: return nvtxDomainRangeStartEx(trace_domain, &attributes);
+    case trace_event::end: nvtxDomainRangeEnd(trace_domain, range); break;
+    case trace_event::mark: nvtxDomainMarkEx(trace_domain, &attributes); break;
+  }
+  return 0;
+}
+
+#endif
+
+/// The time that the calling thread spends in a call.
+class traced_call {
+ public:
+  explicit traced_call(const char* name) {
+    if (tracing()) trace(trace_event::push, name, nullptr);
+  }
+  traced_call(const traced_call&) = delete;
+  traced_call& operator=(const traced_call&) = delete;
+  ~traced_call() {
+    if (tracing()) trace(trace_event::pop, "", nullptr);
+  }
+};
+
+}  // namespace cumpi::detail
