@@ -200,6 +200,7 @@ class halo_exchange {
       const halo_channel& channel = channels_[i];
       if (channel.sent != nullptr) {
         count_send(route::peer, channel.bytes, "a halo plan's neighbour on this node");
+        note_traffic(comm.handle, channel.peer, channel.bytes);
       } else {
         check_mpi(isend(call, message_at(channel.outgoing[0], channel), send_mode::standard, &sends_[i]), call.name);
       }

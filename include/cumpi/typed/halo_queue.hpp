@@ -102,6 +102,7 @@ class halo_queue {
     if (!captured) record_event(done_, stream);
     for (const halo_channel& channel : channels_) {
       count_send(route::nccl, channel.bytes, "a halo plan on a stream");
+      note_traffic(plan_.comm.handle, channel.peer, channel.bytes);
       count_receive(route::nccl, channel.bytes, "a halo plan on a stream");
     }
   }
