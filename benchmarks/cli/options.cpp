@@ -1,0 +1,233 @@
+#include "cli/options.hpp"
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <sstream>
+
+namespace bench {
+namespace {
+
+constexpr std::size_t largest_message = std::size_t{1} << 30;
+constexpr std::size_t largest_extent = std::size_t{1} << 20;
+
+CLI::Option* add_number(CLI::App& command, const char* name, std::size_t& value, const char* help,
+                        std::size_t lowest = 1, std::size_t highest = largest_extent) {
+  return command.add_option(name, value, help)->check(CLI::Range(lowest, highest).description(""));
+}
+
+CLI::Option* as_bytes(CLI::Option* option) {
+  return option->transform(CLI::AsSizeValue(false).description(""))
+      ->check(CLI::Range(std::size_t{1}, largest_message).description(""))
+      ->type_name("SIZE");
+}
+
+CLI::Validator one_of(const std::vector<std::string>& names) { return CLI::IsMember(names, CLI::ignore_case); }
+
+void add_choices(CLI::App& command, const char* name, std::vector<std::string>& values,
+                 const std::vector<std::string>& allowed, const char* help) {
+  command.add_option(name, values, help)->delimiter(',')->transform(one_of(allowed))->default_str("");
+}
+
+CLI::App& add_command(CLI::App& app, const char* name, const char* summary, const std::string& examples) {
+  return *app.add_subcommand(name, summary)->footer("Examples:\n" + examples);
+}
+
+CLI::App& with_files(CLI::App& command, options& chosen) {
+  command.add_option("--json", chosen.json_file, "Write the results as JSON")->type_name("FILE");
+  command.add_option("--csv", chosen.csv_file, "Write the results as CSV")->type_name("FILE");
+  return command;
+}
+
+CLI::App& with_timing(CLI::App& command, options& chosen) {
+  with_files(command, chosen);
+  command.add_option("--time", chosen.milliseconds, "Milliseconds to spend on each figure [20; overlap: 500]")
+      ->check(CLI::Range(0.001, 3.6e6).description(""))
+      ->type_name("MS")
+      ->default_str("");
+  add_number(command, "--samples", chosen.samples, "Samples behind each median");
+  command.add_flag("--cuda-aware", chosen.cuda_aware, "The MPI takes device memory: measure that too");
+  return command;
+}
+
+CLI::App& with_memories(CLI::App& command, options& chosen) {
+  add_choices(command, "--memory", chosen.memories, {"host", "pinned", "device", "managed"}, "Where the data lives");
+  return with_timing(command, chosen);
+}
+
+void add_sizes(CLI::App& command, options& chosen) {
+  as_bytes(command.add_option("--min-bytes", chosen.min_bytes, "Smallest message; K, M and G are powers of 1024"));
+  as_bytes(command.add_option("--max-bytes", chosen.max_bytes, "Largest message"));
+  add_number(command, "--factor", chosen.factor, "Step between sizes", 2);
+  command.callback([&chosen] {
+    if (chosen.min_bytes > chosen.max_bytes) throw CLI::ValidationError("--min-bytes is larger than --max-bytes");
+  });
+}
+
+void add_peer(CLI::App& command, options& chosen) {
+  command.add_option("--peer", chosen.peer, "The rank that rank 0 talks to")
+      ->check(CLI::Range(1, 1 << 30).description(""));
+}
+
+void add_bandwidth(CLI::App& app, options& chosen) {
+  CLI::App& command = add_command(app, "bandwidth", "Latency and bandwidth between two ranks",
+                                  "  mpiexec -n 2 cumpi-bench bandwidth\n"
+                                  "  mpiexec -n 2 cumpi-bench bandwidth --memory device --max-bytes 256M");
+  add_sizes(command, chosen);
+  add_choices(command, "--test", chosen.tests, {"overhead", "latency", "one-way", "two-way"}, "Only these tests");
+  add_number(command, "--window", chosen.window, "Concurrent messages, up to 32 MiB in all", 1, 16384);
+  add_peer(command, chosen);
+  with_memories(command, chosen);
+}
+
+void add_collectives(CLI::App& app, options& chosen) {
+  CLI::App& command = add_command(app, "collectives", "Collectives over all ranks, with nccl-tests' columns",
+                                  "  mpiexec -n 2 cumpi-bench collectives\n"
+                                  "  mpiexec -n 8 cumpi-bench collectives --collective allreduce --factor 2");
+  add_sizes(command, chosen);
+  add_choices(command, "--collective", chosen.collectives,
+              {"barrier", "allreduce", "reduce", "bcast", "allgather", "alltoall", "reduce_scatter"},
+              "Which to run [the first four]");
+  with_memories(command, chosen);
+}
+
+void add_overlap(CLI::App& app, options& chosen) {
+  CLI::App& command = add_command(app, "overlap", "How much halo exchange hides behind a weather model's stencil",
+                                  "  mpiexec -n 4 cumpi-bench overlap\n"
+                                  "  mpiexec -n 4 cumpi-bench overlap --ie 256 --je 256 --nh 4 -n 1000 --inorder");
+  overlap_options& overlap = chosen.overlap;
+  add_number(command, "--ie", overlap.ie, "Points per rank in the fastest direction");
+  add_number(command, "--je", overlap.je, "Points per rank in the second direction");
+  add_number(command, "--ke", overlap.ke, "Vertical levels");
+  add_number(command, "--nh", overlap.exchanges, "Halo exchanges per repetition");
+  add_number(command, "-n", overlap.repetitions, "Repetitions [5000, or as many as fit in --time]", 1, largest_message)
+      ->default_str("");
+  CLI::Option* no_communication = command.add_flag("--nocomm", overlap.no_communication, "Only compute");
+  command.add_flag("--nocomp", overlap.no_compute, "Only communicate")->excludes(no_communication);
+  CLI::Option* sync = command.add_flag_callback(
+      "--sync", [&overlap] { overlap.order = exchange_order::before_compute; }, "End each exchange before computing");
+  command
+      .add_flag_callback(
+          "--inorder", [&overlap] { overlap.order = exchange_order::in_order; },
+          "Start, compute and wait for each exchange in turn")
+      ->excludes(sync);
+  command.callback([&overlap] {
+    if ((overlap.ie + 6) * (overlap.je + 6) * overlap.ke > largest_message) {
+      throw CLI::ValidationError("--ie, --je and --ke make fields of more than 2^30 points");
+    }
+  });
+  with_memories(command, chosen);
+}
+
+void add_halo(CLI::App& app, options& chosen) {
+  CLI::App& command = add_command(app, "halo", "The halo plan against the three usual exchanges",
+                                  "  mpiexec -n 2 cumpi-bench halo\n"
+                                  "  mpiexec -n 2 cumpi-bench halo --edge 64,128 --width 3");
+  const auto extent = CLI::Range(std::size_t{1}, std::size_t{1024}).description("");
+  command.add_option("--edge", chosen.edges, "Edges of each rank's cube")->delimiter(',')->check(extent);
+  command.add_option("--width", chosen.widths, "Halo widths")->delimiter(',')->check(extent);
+  with_memories(command, chosen);
+}
+
+void add_strided(CLI::App& app, options& chosen) {
+  CLI::App& command = add_command(app, "strided", "Strided messages and packing against vector types and a kernel",
+                                  "  mpiexec -n 2 cumpi-bench strided\n"
+                                  "  mpiexec -n 2 cumpi-bench strided --block 8,64 --bytes 4M");
+  as_bytes(command.add_option("--block", chosen.blocks, "Bytes in each block, a multiple of 8")->delimiter(','));
+  as_bytes(command.add_option("--bytes", chosen.payloads, "Bytes in each message")->delimiter(','));
+  add_peer(command, chosen);
+  with_memories(command, chosen);
+  command.callback([&chosen] {
+    for (const std::size_t block : chosen.blocks) {
+      if (block % sizeof(double) != 0) throw CLI::ValidationError("--block must be a multiple of 8");
+    }
+  });
+}
+
+void add_matrix(CLI::App& app, options& chosen) {
+  CLI::App& command = add_command(app, "matrix", "Bandwidth and latency from every GPU to every other",
+                                  "  mpiexec -n 2 cumpi-bench matrix --json matrix.json\n"
+                                  "  mpiexec -n 8 cumpi-bench matrix --by-rank");
+  as_bytes(command.add_option("--bytes", chosen.matrix_bytes, "Message size for the bandwidth"));
+  command.add_flag("--by-rank", chosen.by_rank, "Rank by rank, over all nodes, as when there is no GPU");
+  with_timing(command, chosen);
+}
+
+void add_layouts(CLI::App& app, options& chosen) {
+  CLI::App& command = add_command(app, "layouts", "The fastest memory, route and layout for matrix tiles",
+                                  "  mpiexec -n 2 cumpi-bench layouts --block-size 512 --type z\n"
+                                  "  mpiexec -n 4 cumpi-bench layouts --max-bytes 4M --test bcast");
+  add_number(command, "--matrix-size", chosen.matrix_size, "Rows of the column-major matrix");
+  CLI::Option* block = add_number(command, "--block-size", chosen.block_size, "Rows and columns of a tile", 1, 8192);
+  as_bytes(command.add_option("--max-bytes", chosen.max_tile_bytes, "Instead, growing tiles up to this size"))
+      ->default_str("")
+      ->excludes(block);
+  command.add_option("--type", chosen.type, "Element type, as in BLAS")->transform(one_of({"s", "d", "c", "z"}));
+  add_choices(command, "--test", chosen.tests,
+              {"p2p", "bcast", "reduce", "reduce-in-place", "allreduce", "allreduce-in-place"}, "Only these tests");
+  with_memories(command, chosen);
+  command.callback([&chosen] {
+    if (chosen.max_tile_bytes == 0 && chosen.block_size > chosen.matrix_size) {
+      throw CLI::ValidationError("--block-size is larger than --matrix-size");
+    }
+  });
+}
+
+void add_tune(CLI::App& app, options& chosen) {
+  CLI::App& command = add_command(app, "tune", "Measure where each route wins, and write a file for CUMPI_TUNING",
+                                  "  mpiexec -n 2 cumpi-bench tune --output tuning.txt\n"
+                                  "  CUMPI_TUNING=tuning.txt mpiexec -n 2 ./my-program");
+  command.add_option("-o,--output", chosen.tuning_file, "The file to write")->type_name("FILE");
+  as_bytes(command.add_option("--max-bytes", chosen.max_bytes, "Largest message"));
+  with_timing(command, chosen);
+}
+
+void add_place(CLI::App& app, options& chosen) {
+  CLI::App& command = add_command(app, "place", "Put the ranks that talk most on the fastest links",
+                                  "  mpiexec -n 2 cumpi-bench matrix --json matrix.json\n"
+                                  "  CUMPI_TRAFFIC=traffic.csv mpiexec -n 8 ./my-program\n"
+                                  "  cumpi-bench place --matrix matrix.json --traffic traffic.csv");
+  command.add_option("--matrix", chosen.matrix_file, "From matrix --json")->required()->type_name("FILE");
+  command.add_option("--traffic", chosen.traffic_file, "From CUMPI_TRAFFIC")->required()->type_name("FILE");
+  with_files(command, chosen);
+}
+
+void add_report(CLI::App& app, options& chosen) {
+  CLI::App& command = add_command(app, "report", "Turn JSON results into one self-contained HTML page",
+                                  "  cumpi-bench report bandwidth.json matrix.json overlap.json -o report.html");
+  command.add_option("results", chosen.result_files, "From --json")->required()->type_name("FILE")->default_str("");
+  command.add_option("-o,--output", chosen.page_file, "The page to write")->type_name("FILE");
+  command.add_option("--plotly", chosen.plotly_file, "The plotly.min.js to embed [the one found by the build]")
+      ->type_name("FILE");
+}
+
+}  // namespace
+
+command_line parse_command_line(int argc, char** argv, bool may_print) {
+  command_line parsed;
+  options& chosen = parsed.chosen;
+  CLI::App app("Measures how this machine communicates, and tunes cuMPI to it.", "cumpi-bench");
+  app.option_defaults()->always_capture_default();
+  app.require_subcommand(0, 1);
+  with_files(
+      add_command(app, "info", "Ranks, GPUs, CPU binding, routes and warnings", "  mpiexec -n 4 cumpi-bench info"),
+      chosen);
+  for (const auto add : {add_bandwidth, add_collectives, add_overlap, add_halo, add_strided, add_matrix, add_layouts,
+                         add_tune, add_place, add_report}) {
+    add(app, chosen);
+  }
+  app.footer("Examples:\n  mpiexec -n 2 cumpi-bench bandwidth --json bandwidth.json\n  cumpi-bench overlap --help");
+
+  try {
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command");
+    chosen.command = app.get_subcommands().front()->get_name();
+    chosen.arguments.assign(argv + 1, argv + argc);
+  } catch (const CLI::ParseError& failure) {
+    std::ostringstream unseen;
+    const int status = may_print ? app.exit(failure) : app.exit(failure, unseen, unseen);
+    parsed.exit_status = status == 0 ? 0 : 2;
+  }
+  return parsed;
+}
+
+}  // namespace bench

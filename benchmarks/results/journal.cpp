@@ -1,0 +1,111 @@
+#include "results/journal.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace bench {
+namespace {
+
+std::string case_text(const result& row) {
+  return fmt::format("{}, {}, {}, {}", row.method, row.test, row.memory,
+                     row.shape.empty() ? size_text(row.bytes) : row.shape);
+}
+
+}  // namespace
+
+const result* find_method(const std::vector<result>& results, const std::string& method) {
+  for (const result& each : results) {
+    if (each.method == method) return &each;
+  }
+  return nullptr;
+}
+
+void speedups::add(const result* ours, const result* theirs, double slack) {
+  if (ours == nullptr || theirs == nullptr) return;
+  const double ratio = theirs->seconds.median / ours->seconds.median;
+  const bool forgiven = ours->seconds.median <= theirs->seconds.median + slack;
+  cases_.emplace_back(forgiven ? std::max(ratio, 1.0) : ratio, case_text(*ours));
+}
+
+double speedups::geometric_mean() const {
+  double sum = 0;
+  for (const auto& each : cases_) sum += std::log(each.first);
+  return std::exp(sum / static_cast<double>(cases_.size()));
+}
+
+const std::pair<double, std::string>& speedups::worst() const {
+  return *std::min_element(cases_.begin(), cases_.end());
+}
+
+void journal::print_heading() {
+  const machine_info& machine = run.machine;
+  out.line(fmt::format("cuMPI {}: {} rank(s) on {} node(s), {}, CUDA {}, NCCL {}", machine.cumpi, machine.ranks.size(),
+                       machine.nodes, machine.mpi, machine.cuda, machine.nccl));
+  out.line(fmt::format("CPU: {}. GPU: {}.", machine.cpu, machine.gpu));
+  for (const auto& [name, value] : machine.settings) out.line(fmt::format("{}={}", name, value));
+  if (machine.simulated) out.line(out.painted("SIMULATED GPUs: the times below are not measurements.", colour::poor));
+}
+
+void journal::add(const std::vector<result>& results) {
+  run.results.insert(run.results.end(), results.begin(), results.end());
+}
+
+void journal::skip(const std::string& what, const std::string& reason) {
+  for (const bench::skip& earlier : run.skipped) {
+    if (earlier.what == what) return;
+  }
+  run.skipped.push_back({what, reason});
+}
+
+void journal::target_mean(const std::string& text, const speedups& found, double at_least) {
+  if (found.empty()) return;
+  target(text, fmt::format("geometric mean {:.2f}x", found.geometric_mean()), found.geometric_mean() >= at_least);
+}
+
+void journal::target_each(const std::string& text, const speedups& found, double at_least) {
+  if (found.empty()) return;
+  const auto& [ratio, where] = found.worst();
+  target(text, fmt::format("worst {:.2f}x ({})", ratio, where), ratio >= at_least);
+}
+
+void journal::target_never_slower(const std::string& text, const speedups& found) {
+  target_each(text, found, 1 / 1.05);
+}
+
+void journal::target(const std::string& text, const std::string& found, bool met) {
+  if (std::any_of(run.results.begin(), run.results.end(), [](const result& row) { return row.wrong != 0; })) {
+    run.targets.push_back({text, "some data arrived wrong", "missed"});
+  } else if (run.machine.simulated) {
+    run.targets.push_back({text, "the GPUs are simulated", "not judged"});
+  } else if (run.machine.oversubscribed) {
+    run.targets.push_back({text, found + ", but ranks outnumber cores", "not judged"});
+  } else {
+    run.targets.push_back({text, found, met ? "met" : "missed"});
+  }
+}
+
+bool journal::print_summary() {
+  const auto unsteady =
+      std::count_if(run.results.begin(), run.results.end(), [](const result& row) { return row.seconds.spread > 0.2; });
+  if (static_cast<std::size_t>(unsteady) * 4 > run.results.size() && !run.machine.simulated) {
+    run.warnings.emplace_back("many figures vary by over 20%: is something else using this machine?");
+  }
+  if (!run.targets.empty() || !run.skipped.empty() || !run.warnings.empty()) out.line();
+  for (const bench::target& each : run.targets) {
+    const colour paint = each.verdict == "met" ? colour::good : each.verdict == "missed" ? colour::poor : colour::fair;
+    out.line(fmt::format("{}: {}: {}", out.painted(each.verdict, paint), each.text, each.found));
+  }
+  for (const bench::skip& each : run.skipped) out.line(fmt::format("skipped: {}: {}", each.what, each.reason));
+  for (const std::string& warning : run.warnings) out.line(out.painted("warning", colour::fair) + ": " + warning);
+  bool all_right = true;
+  for (const result& row : run.results) {
+    if (row.wrong == 0) continue;
+    all_right = false;
+    out.line(fmt::format("{}: {} values ({})", out.painted("WRONG DATA", colour::poor), row.wrong, case_text(row)));
+  }
+  return all_right;
+}
+
+}  // namespace bench

@@ -1,0 +1,76 @@
+#include "results/terminal.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
+
+namespace bench {
+
+std::string figure_text(double value) {
+  const int digits = value == 0 ? 1 : static_cast<int>(std::floor(std::log10(std::abs(value)))) + 1;
+  return fmt::format("{:.{}f}", value, std::clamp(3 - digits, 0, 4));
+}
+
+std::string size_text(std::size_t bytes) {
+  constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  auto amount = static_cast<double>(bytes);
+  std::size_t unit = 0;
+  for (; amount >= 1024; amount /= 1024) ++unit;
+  return fmt::format("{:.{}f} {}", amount, amount == std::floor(amount) ? 0 : 1, units.at(unit));
+}
+
+terminal::terminal(bool speaks)
+    : speaks_(speaks),
+      shows_progress_(speaks && isatty(STDERR_FILENO) != 0),
+      shows_colour_(isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr) {}
+
+void terminal::line(const std::string& text) {
+  if (!speaks_) return;
+  if (std::exchange(progress_is_up_, false)) std::fputs("\r\033[K", stderr);
+  std::puts(text.c_str());
+  std::fflush(stdout);
+}
+
+void terminal::progress(const std::string& text) {
+  if (!shows_progress_) return;
+  std::fprintf(stderr, "\r\033[K%.78s", text.c_str());
+  progress_is_up_ = true;
+}
+
+std::string terminal::painted(const std::string& text, colour paint) const {
+  if (!shows_colour_ || paint == colour::none) return text;
+  constexpr std::array codes{0, 32, 33, 31};
+  return fmt::format("\033[{}m{}\033[0m", codes.at(static_cast<std::size_t>(paint)), text);
+}
+
+table::table(terminal& out, const std::string& title, std::vector<column> columns)
+    : out_(out), columns_(std::move(columns)) {
+  std::vector<std::string> titles;
+  for (column& each : columns_) {
+    each.width = std::max(each.width, each.title.size());
+    titles.push_back(each.title);
+  }
+  out_.line();
+  out_.line(title);
+  row(titles);
+}
+
+void table::row(const std::vector<std::string>& cells, const std::vector<colour>& colours) {
+  std::string text;
+  for (std::size_t index = 0; index < cells.size(); ++index) {
+    const column& place = columns_.at(index);
+    const std::string cell = place.left_aligned ? fmt::format("{:<{}}", cells[index], place.width)
+                                                : fmt::format("{:>{}}", cells[index], place.width);
+    text += "  " + out_.painted(cell, index < colours.size() ? colours[index] : colour::none);
+  }
+  text.erase(text.find_last_not_of(' ') + 1);
+  out_.line(text);
+}
+
+}  // namespace bench
