@@ -7,6 +7,7 @@
 
 #include <cumpi/data/copy_batch.hpp>
 #include <cumpi/data/pack.hpp>
+#include <cumpi_sim/control.hpp>
 
 #include "placed_bytes.hpp"
 #include "random_type.hpp"
@@ -236,8 +237,10 @@ TEST_CASE("100,000 single doubles, forwards and backwards", "[device]") {
     MPI_Type_vector(100000, 1, stride, MPI_DOUBLE, &vector.type);
     for (const bool empty_table : {false, true}) {
       const without_kernels scope(empty_table);
+      const std::int64_t copies = cumpi_sim::calls("cudaMemcpy*");
       compare_with_mpi(vector.get(), 1, memory_kind::device, memory_kind::device);
       compare_with_mpi(vector.get(), 2, memory_kind::device, memory_kind::host);
+      CHECK(cumpi_sim::calls("cudaMemcpy*") - copies < 30);
     }
   }
 }

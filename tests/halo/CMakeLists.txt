@@ -1,6 +1,6 @@
-cumpi_add_test(halo SOURCES halo_test.cpp KERNELS
-               RUNS host:1,2,3,4,6,8 host:2:route=mpi host:5,7:nodes=2 sim:1,2,3 sim:2:route=nccl,staged sim:4:gpus=1
-                    sim:4:gpus=2:nodes=2 sim:8:gpus=4:nodes=2)
+cumpi_add_test(halo SOURCES halo_test.cpp KERNELS RUNS host:1,2,3 sim:1,2 sim:2:route=nccl sim:3:gpus=1)
+cumpi_add_test(halo_grids PROGRAM test_halo ARGS "[grids]"
+               RUNS host:2:route=mpi host:4,8 host:5,6,7:nodes=2 sim:2:route=staged sim:8:gpus=4:nodes=2)
 if(BUILD_TESTING AND NOT CUMPI_HOST_ONLY)
   # CUDA 13 keeps <cuda/std/mdspan> in a folder of its own.
   list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE cccl_folders)

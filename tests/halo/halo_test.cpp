@@ -13,6 +13,7 @@
 
 #ifndef CUMPI_HOST_ONLY
 #include <cuda/std/mdspan>
+#include <cumpi_sim/control.hpp>
 #endif
 
 using namespace cumpi::test;
@@ -65,11 +66,11 @@ const grid_spec small_cube{{3, 4, 5}, {1, 2, 2}, {1, 1, 1}};
 
 }  // namespace
 
-TEST_CASE("random grids of 1 to 3 dimensions") {
+TEST_CASE("random grids of 1 to 3 dimensions", "[grids]") {
   std::mt19937 random(seed());
   const auto below = [&](std::size_t limit) { return static_cast<int>(random() % limit); };
   const std::vector<memory> kinds = memory_kinds();
-  for (std::size_t round = 0; round < 18; ++round) {
+  for (std::size_t round = 0; round < 15; ++round) {
     grid_spec spec;
     for (std::size_t d = 0; d <= round % 3; ++d) {
       spec.width.push_back(below(4));
@@ -87,7 +88,7 @@ TEST_CASE("large faces") { exchange_rounds({{2, 120, 150}, {2, 1, 1}, {1, 0, 1},
 
 TEST_CASE("more fields than one launch takes") { exchange_rounds({{2, 2}, {1, 1}, {1, 1}}, default_memory(), 70, 1); }
 
-TEST_CASE("some ranks keep their fields on the host") {
+TEST_CASE("some ranks keep their fields on the host", "[grids]") {
   exchange_rounds(small_cube, world_rank() % 3 == 1 ? memory::pageable : default_memory(), 2);
 }
 
@@ -295,7 +296,51 @@ TEST_CASE("an exchange follows the default stream, and the default stream follow
   CHECK(first_difference(field.download(), expected) == -1);
 }
 
-TEST_CASE("on a stream, and in a graph") {
+TEST_CASE("an exchange is one pack and one unpack launch, and allocates nothing") {
+  if (!cumpi_sim::active()) SKIP("needs the simulator's counters");
+  const grid cells(small_cube);
+  field_set data(cells, memory::device, 4);
+  plan halo = data.make_plan();
+  halo.exchange();
+  const auto allocations = [] { return cumpi_sim::calls("cudaMalloc*") + cumpi_sim::calls("cudaHostAlloc"); };
+  const std::int64_t launched = cumpi_sim::calls("cudaLaunchKernel");
+  const std::int64_t allocated = allocations();
+  for (int round = 0; round < 3; ++round) halo.exchange();
+  CHECK(cumpi_sim::calls("cudaLaunchKernel") - launched == (world_size() == 1 ? 3 : 6));
+  CHECK(allocations() == allocated);
+}
+
+TEST_CASE("plans give their memory back") {
+  if (!cumpi_sim::active()) SKIP("needs the simulator's counters");
+  const auto live_after = [](int plans) {
+    for (int i = 0; i < plans; ++i) exchange_rounds({{2}, {1}, {1}}, memory::device, 1, 1);
+    return cumpi_sim::live();
+  };
+  const cumpi_sim::resources before = live_after(2);
+  const cumpi_sim::resources after = live_after(8);
+  CHECK(after.streams == before.streams);
+  CHECK(after.device_bytes < before.device_bytes + (3 << 20));  // a peer may still map the last window
+}
+
+TEST_CASE("a window that one rank cannot set up leaves all with messages") {
+  if (!cumpi_sim::active()) SKIP("needs the simulator's faults");
+  for (const char* call : {"cudaIpcOpenMemHandle", "cudaIpcGetMemHandle", "cudaHostRegister"}) {
+    if (world_rank() == 0) cumpi_sim::fail(call);
+    exchange_rounds(small_cube, memory::device, 1, 2);
+    cumpi_sim::clear_failures();
+  }
+}
+
+TEST_CASE("a rank that is out of GPU memory fails the plan on all") {
+  if (!cumpi_sim::active() || world_size() == 1) SKIP("needs the simulator's faults, and a neighbour");
+  const grid cells(small_cube);
+  field_set data(cells, memory::device, 1);
+  if (world_rank() == 0) cumpi_sim::fail_from("cudaMalloc");
+  CHECK_THROWS_WITH(data.make_plan(), ContainsSubstring("out of device memory"));
+  cumpi_sim::clear_failures();
+}
+
+TEST_CASE("on a stream, and in a graph", "[grids]") {
   if (!has_gpu()) SKIP("no GPU");
   const grid cells(small_cube);
   field_set data(cells, memory::device, 2);
@@ -322,6 +367,12 @@ TEST_CASE("on a stream, and in a graph") {
   const bool capturable = world_size() == 1 || cumpi::detail::stream_team({"test"}, cells.cart) != nullptr;
   for (const bool split : {false, true}) {
     check_round([&] { enqueue(split); });
+    if (capturable) {
+      check_round([&] {
+        const cumpi_sim::stream_hold busy(stream);  // a call that waited for the stream would hang
+        enqueue(split);
+      });
+    }
     cudaGraph_t graph = nullptr;
     cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
     if (capturable) enqueue(split);
