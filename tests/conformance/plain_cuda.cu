@@ -10,7 +10,7 @@
 
 using namespace conformance;
 
-namespace {
+namespace kernels {
 
 __constant__ int offsets[2];
 __device__ unsigned visits;
@@ -46,7 +46,9 @@ struct store_index {
   __host__ __device__ void operator()(std::size_t i) const { out[i] = static_cast<int>(i); }
 };
 
-}  // namespace
+}  // namespace kernels
+
+using namespace kernels;
 
 TEST_CASE("every thread of a 3-D grid runs, with its own indices") {
   const device_array<int> numbers(2 * 3 * 2 * 5 * 3 * 2);

@@ -85,6 +85,8 @@ void end_communicator(ncclComm_t handle, bool abort) {
 
 }  // namespace
 
+extern "C" {
+
 ncclResult_t ncclGetVersion(int* version) {
   return nccl_call(__func__, [&] { argument(version) = NCCL_VERSION_CODE; });
 }
@@ -192,22 +194,22 @@ ncclResult_t ncclRedOpDestroy(ncclRedOp_t op, ncclComm_t handle) {
 }
 
 // Registration is an optimisation with nothing to simulate, so the buffer serves as its own handle.
-extern "C" ncclResult_t ncclCommRegister(ncclComm_t handle, void* buffer, std::size_t /*bytes*/, void** registration) {
+ncclResult_t ncclCommRegister(ncclComm_t handle, void* buffer, std::size_t /*bytes*/, void** registration) {
   return nccl_call(__func__, [&] {
     find_communicator(handle);
     argument(registration) = buffer;
   });
 }
 
-extern "C" ncclResult_t ncclCommDeregister(ncclComm_t handle, void* /*registration*/) {
+ncclResult_t ncclCommDeregister(ncclComm_t handle, void* /*registration*/) {
   return nccl_call(__func__, [&] { find_communicator(handle); });
 }
 
-extern "C" ncclResult_t ncclMemAlloc(void** pointer, std::size_t bytes) {
+ncclResult_t ncclMemAlloc(void** pointer, std::size_t bytes) {
   return cudaMallocAsync(pointer, bytes, cudaStreamPerThread) == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
 }
 
-extern "C" ncclResult_t ncclMemFree(void* pointer) {
+ncclResult_t ncclMemFree(void* pointer) {
   return cudaFree(pointer) == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
 }
 
@@ -226,3 +228,5 @@ const char* ncclGetErrorString(ncclResult_t result) {
     default: return "unknown result code";
   }
 }
+
+}  // extern "C"

@@ -109,6 +109,8 @@ void add_rooted(group_part& part, bool ranks_send, const void* own, const void* 
 
 }  // namespace
 
+extern "C" {
+
 ncclResult_t ncclSend(const void* in, std::size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
                       cudaStream_t queue) {
   return add_transfers(__func__, count, type, comm, queue, [&](group_part& part, std::size_t bytes) {
@@ -123,8 +125,8 @@ ncclResult_t ncclRecv(void* out, std::size_t count, ncclDataType_t type, int pee
   });
 }
 
-extern "C" ncclResult_t ncclAlltoAll(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclComm_t comm,
-                                     cudaStream_t queue) {
+ncclResult_t ncclAlltoAll(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclComm_t comm,
+                          cudaStream_t queue) {
   return add_transfers(__func__, count, type, comm, queue, [&](group_part& part, std::size_t bytes) {
     check_overlap(in, bytes * part.comm->size, out, bytes * part.comm->size, nullptr);
     for (int rank = 0; rank < part.comm->size && bytes > 0; ++rank) {
@@ -134,14 +136,14 @@ extern "C" ncclResult_t ncclAlltoAll(const void* in, void* out, std::size_t coun
   });
 }
 
-extern "C" ncclResult_t ncclGather(const void* in, void* out, std::size_t count, ncclDataType_t type, int root,
-                                   ncclComm_t comm, cudaStream_t queue) {
+ncclResult_t ncclGather(const void* in, void* out, std::size_t count, ncclDataType_t type, int root, ncclComm_t comm,
+                        cudaStream_t queue) {
   return add_transfers(__func__, count, type, comm, queue,
                        [&](group_part& part, std::size_t bytes) { add_rooted(part, true, in, out, bytes, root); });
 }
 
-extern "C" ncclResult_t ncclScatter(const void* in, void* out, std::size_t count, ncclDataType_t type, int root,
-                                    ncclComm_t comm, cudaStream_t queue) {
+ncclResult_t ncclScatter(const void* in, void* out, std::size_t count, ncclDataType_t type, int root, ncclComm_t comm,
+                         cudaStream_t queue) {
   return add_transfers(__func__, count, type, comm, queue,
                        [&](group_part& part, std::size_t bytes) { add_rooted(part, false, out, in, bytes, root); });
 }
@@ -175,3 +177,5 @@ ncclResult_t ncclAllGather(const void* in, void* out, std::size_t count, ncclDat
                            cudaStream_t queue) {
   return add_collective({__func__, collective_kind::all_gather, in, out, count, 0, {type}}, comm, queue);
 }
+
+}  // extern "C"

@@ -64,6 +64,8 @@ struct deferred_release {
 
 }  // namespace
 
+extern "C" {
+
 cudaError_t cudaMalloc(void** pointer, std::size_t bytes) {
   return runtime_call(__func__, [&] {
     void*& result = output(pointer);
@@ -219,3 +221,5 @@ cudaError_t cudaStreamAttachMemAsync(cudaStream_t handle, void* pointer, std::si
     enqueue(handle, {});
   });
 }
+
+}  // extern "C"

@@ -132,6 +132,8 @@ void copy_between_devices(void* to, int to_device, const void* from, int from_de
 
 }  // namespace
 
+extern "C" {
+
 cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) {
   return runtime_call(__func__, [&] { copy({to}, {from}, {bytes, 1, 1}, kind, nullptr, call_style::blocking); });
 }
@@ -206,3 +208,5 @@ cudaError_t cudaMemset3D(cudaPitchedPtr to, int value, cudaExtent extent) {
 cudaError_t cudaMemset3DAsync(cudaPitchedPtr to, int value, cudaExtent extent, cudaStream_t handle) {
   return runtime_call(__func__, [&] { fill(box_at(to, {}, extent), value, extent, handle, call_style::async); });
 }
+
+}  // extern "C"

@@ -111,6 +111,8 @@ std::atomic<std::size_t>& limit_value(cudaLimit limit) {
 
 }  // namespace
 
+extern "C" {
+
 cudaError_t cudaGetDeviceCount(int* count) {
   return runtime_call(__func__, [&] { output(count) = device_count(); });
 }
@@ -216,10 +218,12 @@ cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache /*preference*/) {
   return runtime_call(__func__, [] { bind_context(); });
 }
 
-extern "C" cudaError_t cudaProfilerStart() {
+cudaError_t cudaProfilerStart() {
   return runtime_call(__func__, [] { bind_context(); });
 }
 
-extern "C" cudaError_t cudaProfilerStop() {
+cudaError_t cudaProfilerStop() {
   return runtime_call(__func__, [] { bind_context(); });
 }
+
+}  // extern "C"

@@ -77,6 +77,8 @@ cudaError_t give_version(int* version) {
 
 }  // namespace
 
+extern "C" {
+
 cudaError_t cudaPeekAtLastError() {
   if (device_count() == 0) return cudaErrorNoDevice;
   return device_fault() != cudaSuccess ? device_fault() : this_thread().last_error;
@@ -92,3 +94,5 @@ const char* cudaGetErrorName(cudaError_t error) { return text_of(error).name; }
 const char* cudaGetErrorString(cudaError_t error) { return text_of(error).description; }
 cudaError_t cudaDriverGetVersion(int* version) { return give_version(version); }
 cudaError_t cudaRuntimeGetVersion(int* version) { return give_version(version); }
+
+}  // extern "C"

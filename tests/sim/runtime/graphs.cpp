@@ -40,6 +40,8 @@ void describe_capture(cudaStream_t handle, cudaStreamCaptureStatus* status, unsi
 
 }  // namespace
 
+extern "C" {
+
 cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode mode) {
   return runtime_call(__func__, [&] {
     schedule_lock lock = lock_schedule();
@@ -123,3 +125,5 @@ cudaError_t cudaGraphDestroy(cudaGraph_t captured) {
     graph_table::remove(lock, captured);
   });
 }
+
+}  // extern "C"

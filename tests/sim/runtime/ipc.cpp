@@ -31,6 +31,8 @@ bool is_still_mapped(const ipc_mapping& mapping) {
 
 }  // namespace
 
+extern "C" {
+
 cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* pointer) {
   return runtime_call(__func__, [&] {
     bind_context();
@@ -84,3 +86,5 @@ cudaError_t cudaIpcCloseMemHandle(void* pointer) {
     release(block);
   });
 }
+
+}  // extern "C"

@@ -53,6 +53,8 @@ void enqueue_host_function(cudaStream_t handle, std::function<void()> function) 
 
 }  // namespace
 
+extern "C" {
+
 cudaError_t cudaStreamCreate(cudaStream_t* handle) {
   return runtime_call(__func__, [&] { create_stream(handle, cudaStreamDefault, 0); });
 }
@@ -89,7 +91,7 @@ cudaError_t cudaStreamGetFlags(cudaStream_t handle, unsigned* flags) {
                       [&] { output(flags) = describe(handle).blocking ? cudaStreamDefault : cudaStreamNonBlocking; });
 }
 
-extern "C" cudaError_t cudaStreamGetDevice(cudaStream_t handle, int* device) {
+cudaError_t cudaStreamGetDevice(cudaStream_t handle, int* device) {
   return runtime_call(__func__, [&] { output(device) = describe(handle).device; });
 }
 
@@ -190,3 +192,5 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
     return cudaSuccess;
   });
 }
+
+}  // extern "C"

@@ -35,6 +35,8 @@ void* place_in(const void* symbol, std::size_t offset) {
 
 }  // namespace
 
+extern "C" {
+
 cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, std::size_t bytes, std::size_t offset,
                                     cudaMemcpyKind kind, cudaStream_t handle) {
   return runtime_call(__func__, [&] {
@@ -70,3 +72,5 @@ cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, std::size_t bytes
   const cudaError_t result = cudaMemcpyFromSymbolAsync(to, symbol, bytes, offset, kind, nullptr);
   return result != cudaSuccess ? result : cudaStreamSynchronize(nullptr);
 }
+
+}  // extern "C"

@@ -121,7 +121,7 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 bloc
                                 std::index_sequence_for<Parameters...>{});
 }
 
-// Only this header sees __CUDACC__, since the toolkit's own would take it for nvcc.
+// __CUDACC__ does not stay defined, since the toolkit's headers would take it for nvcc.
 #if __has_include(<cumpi/data/launch.hpp>) && __has_include(<mpi.h>)
 #include <cumpi/platform/cuda.hpp>
 #define __CUDACC__
