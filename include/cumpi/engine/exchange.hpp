@@ -14,7 +14,7 @@ CUMPI_OUTLINE inline int post_exchange(call_site call, const message& out, const
                                        exchange_requests& posted) {
   if (replacing && out.peer != MPI_PROC_NULL) {
     const region data = resolve(call, "buf", out.data, out.count, out.type);
-    posted.send = send_copy(call, out.comm, data, out.peer, out.tag, true);
+    posted.send = entry.send_copy(call, out.comm, data, out.peer, out.tag, true);
     return irecv(call, in, &posted.receive);
   }
   // Whatever is wrong with the send must come out before there is a receive to take back.

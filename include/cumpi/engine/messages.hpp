@@ -127,19 +127,19 @@ CUMPI_OUTLINE inline int irecv_in_engine(call_site call, const message& in, MPI_
 
 inline int isend(call_site call, const message& out, send_mode mode, MPI_Request* request) {
   check_message(call, out, false);
-  return bypasses_engine(out) ? native_isend(out, mode, request) : isend_in_engine(call, out, mode, request);
+  return bypasses_engine(out) ? native_isend(out, mode, request) : entry.isend(call, out, mode, request);
 }
 
 inline int irecv(call_site call, const message& in, MPI_Request* request) {
   check_message(call, in, true);
-  return bypasses_engine(in) ? native_irecv(in, request) : irecv_in_engine(call, in, request);
+  return bypasses_engine(in) ? native_irecv(in, request) : entry.irecv(call, in, request);
 }
 
 inline int send(call_site call, const message& out, send_mode mode) {
   check_message(call, out, false);
   if (!bypasses_engine(out)) {
     MPI_Request request = MPI_REQUEST_NULL;
-    const int code = isend_in_engine(call, out, mode, &request);
+    const int code = entry.isend(call, out, mode, &request);
     return code != MPI_SUCCESS ? code : wait_in_engine(call, request, MPI_STATUS_IGNORE);
   }
   const int_counted size(out.count, out.type);
@@ -154,7 +154,7 @@ inline int recv(call_site call, const message& in, MPI_Status* status) {
   check_message(call, in, true);
   if (!bypasses_engine(in)) {
     MPI_Request request = MPI_REQUEST_NULL;
-    const int code = irecv_in_engine(call, in, &request);
+    const int code = entry.irecv(call, in, &request);
     return code != MPI_SUCCESS ? code : wait_in_engine(call, request, status);
   }
   const int_counted size(in.count, in.type);

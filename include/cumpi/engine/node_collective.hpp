@@ -18,7 +18,6 @@ CUMPI_COLD inline void consider_node_group(comm_state& comm) {
 
 /// The state of a communicator that has, or may later get, node-local collectives. Otherwise null.
 inline comm_state* node_candidate(MPI_Comm handle) {
-  if (!started()) return nullptr;
   optional_mutex unshared;
   const held lock(engine_runs() ? engine().mutex : unshared);
   comm_state& comm = state_of(handle);

@@ -24,7 +24,7 @@ class persistent_operation final : public operation {
   void start(call_site from) override {
     if (round_ != nullptr) fail_in(from.name, MPI_ERR_REQUEST, "the request is still active");
     if (mode_ == send_mode::buffered) {
-      MPI_Request sending = send_copy(call, comm.handle, data_, peer_, tag_, false);
+      MPI_Request sending = entry.send_copy(call, comm.handle, data_, peer_, tag_, false);
       request_free(call, &sending);
       const held lock(engine().mutex);
       round_ = new completed_operation(call, comm);

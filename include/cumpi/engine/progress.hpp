@@ -31,8 +31,7 @@ inline void step_some(ring& operations, int most) {
   }
 }
 
-/// One round of progress. The caller holds the mutex.
-CUMPI_OUTLINE inline void poll_locked(call_site call) {
+inline void one_round_of_progress(call_site call) {
   runtime& all = engine();
   if (std::exchange(all.polling, true)) return;  // an error handler has called MPI from inside a poll
   try {
@@ -49,6 +48,9 @@ CUMPI_OUTLINE inline void poll_locked(call_site call) {
   }
   all.polling = false;
 }
+
+/// The caller holds the mutex.
+inline void poll_locked(call_site call) { entry.poll(call); }
 
 inline void poll(call_site call = {"a poll"}) {
   if (!engine_runs()) return;

@@ -82,7 +82,7 @@ inline bool looks_fine(const operand& buffer) {
 /// Blocking if `request` is null.
 inline int run_collective(const collective& c, MPI_Request* request) {
   check_comm(c.call, c.comm);
-  if (engine_runs()) return run_in_engine(c, request);
+  if (engine_runs()) return entry.run_in_engine(c, request);
   const bool buffers_fine = c.kind == pattern::barrier || (looks_fine(c.send) && looks_fine(c.recv));
   const bool root_fine = c.root == 0 || (c.root > 0 && c.root < peer_count(c.comm));
   if (!started() || !buffers_fine || !root_fine) check_fully(c);

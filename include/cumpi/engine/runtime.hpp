@@ -6,6 +6,7 @@
 #include "../routes/lanes.hpp"
 #include "../routes/nccl.hpp"
 #include "comm_state.hpp"
+#include "entry_points.hpp"
 #include "handles.hpp"
 #include "job.hpp"
 

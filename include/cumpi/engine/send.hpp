@@ -5,8 +5,6 @@
 
 namespace cumpi::detail {
 
-enum class send_mode : std::uint8_t { standard, synchronous, ready, buffered };
-
 class send_operation final : public operation, transfer, public recycled<send_operation> {
  public:
   send_operation(call_site from, comm_state& on, const region& payload, int destination, int tag, send_mode mode)
