@@ -1,8 +1,11 @@
 cumpi_add_test(typed SOURCES messages_test.cpp collectives_test.cpp stream_test.cpp cuda_types_test.cu
-               RUNS host:1,2,3 sim:1,2,3 sim:2:route=staged sim:2:gpus=1)
+               RUNS host:1,2,3 sim:1,2,3 sim:2:route=nccl,staged sim:2:gpus=1)
 
 add_executable(typed_lifetime lifetime.cpp)
 target_link_libraries(typed_lifetime PRIVATE cumpi::cumpi)
+if(NOT CUMPI_HOST_ONLY)
+  target_link_libraries(typed_lifetime PRIVATE cumpi_sim_control)
+endif()
 foreach(case adopts outlives all_throw)
   cumpi_add_test(typed_${case} PROGRAM typed_lifetime ARGS ${case} RUNS host:2 sim:2)
 endforeach()
@@ -10,6 +13,8 @@ cumpi_add_test(typed_one_throws_receiving PROGRAM typed_lifetime ARGS one_throws
                FAILS_WITH "this rank left by an exception")
 cumpi_add_test(typed_one_throws_sending PROGRAM typed_lifetime ARGS one_throws_sending RUNS sim:2
                FAILS_WITH "issend on rank 0: an exception is unwinding")
+cumpi_add_test(typed_loses_nccl PROGRAM typed_lifetime ARGS loses_nccl RUNS sim:2 SIM_ONLY
+               FAILS_WITH "an NCCL operation in flight on rank")
 
 if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
   set(all_errors -ferror-limit=0)

@@ -146,6 +146,9 @@ TEST_CASE_METHOD(job, "in place, values and neighbours") {
   all.fill(rank);
   world.allgather(all.subview(static_cast<std::size_t>(rank), 1), all);
   CHECK(all.to_vector() == everyone);
+  all.fill(rank);
+  world.allgatherv(all.subview(static_cast<std::size_t>(rank), 1), all, ints(ranks, 1));
+  CHECK(all.to_vector() == everyone);
   int own = -1;
   rank == root ? world.scatter(all, in_place, root) : world.scatter(ints(), own, root);
   CHECK(own == (rank == root ? -1 : rank));

@@ -4,6 +4,10 @@
 #include <stdexcept>
 #include <string_view>
 
+#ifndef CUMPI_HOST_ONLY
+#include <cumpi_sim/control.hpp>
+#endif
+
 namespace {
 
 int adopts(int argc, char** argv) {
@@ -57,6 +61,28 @@ int throws(int argc, char** argv, bool alone, bool sending) {
   return 0;
 }
 
+#ifndef CUMPI_HOST_ONLY
+/// The simulator breaks NCCL under a waiting kernel. The job must end with the cause, and not hang.
+int loses_nccl(int argc, char** argv) {
+  const cumpi::environment env(argc, argv);
+  const cumpi::stream_communicator queued = env.world().on(nullptr);
+  cumpi::buffer<int> data(4);
+  queued.allreduce(data, cumpi::sum);
+  queued.synchronize();
+  cumpi_sim::stream_hold hold(queued.stream());
+  queued.allreduce(data, cumpi::sum);
+  cumpi_sim::raise_nccl_error();
+  hold.release();
+  try {
+    queued.synchronize();
+  } catch (const cumpi::error& failure) {
+    std::fprintf(stderr, "%s\n", failure.what());
+    env.world().abort();
+  }
+  return 0;
+}
+#endif
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -66,5 +92,8 @@ int main(int argc, char** argv) {
   if (wanted == "all_throw") return throws(argc, argv, false, false);
   if (wanted == "one_throws_receiving") return throws(argc, argv, true, false);
   if (wanted == "one_throws_sending") return throws(argc, argv, true, true);
+#ifndef CUMPI_HOST_ONLY
+  if (wanted == "loses_nccl") return loses_nccl(argc, argv);
+#endif
   return 2;
 }

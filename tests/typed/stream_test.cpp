@@ -74,6 +74,9 @@ TEST_CASE_METHOD(stream_job, "stream-ordered collectives in place") {
   CHECK(result() == everyone);
   queued.reduce_scatter(in_place, all, sum);
   CHECK(result()[0] == rank * size);
+  all.copy_from(everyone);
+  queued.reduce_scatter(all, all.subview(static_cast<std::size_t>(rank), 1), sum);  // NCCL's way of saying it
+  CHECK(result()[static_cast<std::size_t>(rank)] == rank * size);
   all.fill(rank);
   rank == root ? queued.gather(in_place, all, root) : queued.gather(all.subview(0, 1), all, root);
   CHECK(result() == (rank == root ? everyone : ints(ranks, rank)));

@@ -63,6 +63,12 @@ struct array_pair {
   array_ref out;
 };
 
+/// MPI forbids passing a block of the output as the input, where NCCL's users expect it to mean in place.
+inline bool is_block_of(const array_ref& part, const array_ref& whole, std::size_t offset) {
+  return part.size > 0 && part.contiguous() && whole.contiguous() &&
+         part.data == displaced(whole.data, static_cast<std::ptrdiff_t>(offset * whole.element_bytes));
+}
+
 inline void check_equal_sizes(const char* call, const array_pair& data) {
   if (data.in.in_place() || data.in.size == data.out.size) return;
   fail_in(call, MPI_ERR_COUNT, "the output holds %zu elements, but the input holds %zu", data.out.size, data.in.size);

@@ -73,7 +73,7 @@ class CUMPI_SHARED stream_batch {
     const device_scope scope(queue.crew->device);
     stream_scratch& block =
         stream_scratch::acquire(array.data, queue.crew->device, queue.stream, is_capturing(queue.stream));
-    const staged entry{array.data, array.where, &block, queue.stream, write};
+    const staged entry{array.data, array.where, &block, queue.stream, queue.crew, write};
     state_.staged_arrays.push_back(entry);
     state_.has_work = true;
     if (read) copy(call, entry, direction::pack);
@@ -92,6 +92,7 @@ class CUMPI_SHARED stream_batch {
     location where;
     stream_scratch* block;
     stream_handle stream;
+    const team* crew;
     bool written;
   };
 
@@ -119,9 +120,9 @@ class CUMPI_SHARED stream_batch {
     region memory = entry.data.memory();
     memory.where = entry.where;
     const bool pageable = entry.where.kind == memory_kind::host;
-    if (pageable) wait_for_stream(call, entry.stream);
+    if (pageable) wait_for_team_stream(call, entry.stream, entry.crew);
     pack_either_way(way, memory, 0, entry.block->part(memory.bytes), entry.stream);
-    if (pageable) wait_for_stream(call, entry.stream);
+    if (pageable) wait_for_team_stream(call, entry.stream, entry.crew);
   }
 
   CUMPI_OUTLINE void finish(call_site call) {
@@ -135,7 +136,7 @@ class CUMPI_SHARED stream_batch {
     } const always{state_};
     if (nccl_handle comm = std::exchange(state_.grouped, nullptr)) nccl_group_end(comm);
     for (const staged& entry : state_.staged_arrays) {
-      const device_scope scope(entry.block->part(0).where.device);
+      const device_scope scope(entry.crew->device);
       if (entry.written) copy(call, entry, direction::unpack);
       entry.block->release();
     }

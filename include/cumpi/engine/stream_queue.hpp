@@ -30,6 +30,23 @@ CUMPI_COLD inline MPI_Comm untagged_twin_of(call_site call, MPI_Comm comm) {
   return made;
 }
 
+/// Polls, so that other operations move. NCCL's kernels spin for ever once a peer has died, so it also asks NCCL.
+CUMPI_OUTLINE inline void wait_for_team_stream(call_site call, stream_handle stream, const team* crew) {
+  if (crew == nullptr) return wait_for_stream(call, stream);
+  marker point;
+  optional_mutex& mutex = engine().mutex;
+  {
+    const held lock(mutex);
+    point.set(engine().staging.gpu_at(crew->device), stream);
+  }
+  unsigned polls = 0;
+  wait_until(call, [&] {
+    if (++polls % 1024 == 0) nccl_check_health(crew->nccl);
+    const held lock(mutex);
+    return point.reached();
+  });
+}
+
 struct stream_queue {
   /// Collective on first use for each communicator.
   CUMPI_OUTLINE stream_queue(call_site call, MPI_Comm comm, stream_handle on)
@@ -49,7 +66,7 @@ struct stream_queue {
   CUMPI_OUTLINE void drain(call_site call) const {
     refuse_capture(call, crew != nullptr ? "NCCL has no such reduction"
                                          : "NCCL cannot serve this communicator (each rank needs a GPU of its own)");
-    wait_for_stream(call, stream);
+    wait_for_team_stream(call, stream, crew);
   }
 
   void refuse_capture(call_site call, const char* reason) const {

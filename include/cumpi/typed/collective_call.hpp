@@ -37,7 +37,11 @@ class collective_call {
 
   const void* input(const array_ref& data, bool used = true) {
     if (!used) return nullptr;
-    return data.contiguous() ? data.data : space_->in.make(site, located(site, "the input", data), true);
+    return data.contiguous() ? data.data : copy_of_input(data);
+  }
+
+  const void* copy_of_input(const array_ref& data) {
+    return space_->in.make(site, located(site, "the input", data), true);
   }
 
   /// A copy starts with the array's contents, which the call may read or leave in part.

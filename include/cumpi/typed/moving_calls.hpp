@@ -34,18 +34,16 @@ inline partner_counts partners_of(const collective_call& call, among whom, const
   return {static_cast<int>(around.sources.size()), static_cast<int>(around.destinations.size())};
 }
 
-/// MPI forbids passing a block of the output as the input, where NCCL's users expect it to mean in place.
-inline bool is_block_of(const array_ref& part, const array_ref& whole, std::size_t offset) {
-  return part.size > 0 && part.contiguous() && whole.contiguous() &&
-         part.data == displaced(whole.data, static_cast<std::ptrdiff_t>(offset * whole.element_bytes));
-}
-
 inline const void* own_block(collective_call& call, const array_pair& data, std::size_t offset) {
   return !call.comm.is_inter() && is_block_of(data.in, data.out, offset) ? MPI_IN_PLACE : call.input(data.in);
 }
 
 inline std::size_t block_offset(const collective_call& call, std::size_t each) {
   return each * static_cast<std::size_t>(call.comm.rank());
+}
+
+inline std::size_t block_offset(const collective_call& call, const workspace::blocks& all) {
+  return call.comm.is_inter() ? 0 : static_cast<std::size_t>(all.offsets[static_cast<std::size_t>(call.comm.rank())]);
 }
 
 inline void check_own_count(const collective_call& call, const array_ref& part, const workspace::blocks& all) {
@@ -129,9 +127,9 @@ void typed_gatherv(collective_call& call, const array_pair& data, const block_li
   const workspace::blocks& all = call.blocks(list, call.comm.remote_size(), is_root ? &data.out : nullptr, false);
   if (is_root) check_own_count(call, data.in, all);
   MPI_Datatype type = data.in.element_type;
-  call.check(gatherv<Count>(call.site, call.input(data.in, sends), call.narrow(sends ? data.in.size : 0), type,
-                            call.output(data.out, is_root), all.counts.data(), all.offsets.data(), type, root,
-                            call.comm, call.next_request()));
+  const void* const in = is_root && sends ? own_block(call, data, block_offset(call, all)) : call.input(data.in, sends);
+  call.check(gatherv<Count>(call.site, in, call.narrow(sends ? data.in.size : 0), type, call.output(data.out, is_root),
+                            all.counts.data(), all.offsets.data(), type, root, call.comm, call.next_request()));
 }
 
 template <class Count = large_count>
@@ -152,11 +150,12 @@ void typed_allgatherv(collective_call& call, const array_pair& data, const block
   const workspace::blocks& all = call.blocks(list, partners_of(call, whom, data.in).sources, &data.out, false);
   if (whom == among::all) check_own_count(call, data.in, all);
   MPI_Datatype type = data.in.element_type;
-  call.check((whom == among::all ? allgatherv<Count>
-                                 : neighbor_allgatherv<Count>)(call.site, call.input(data.in),
-                                                               call.narrow(data.in.size), type, call.output(data.out),
-                                                               all.counts.data(), all.offsets.data(), type, call.comm,
-                                                               call.next_request()));
+  const void* const in = whom == among::all ? own_block(call, data, block_offset(call, all)) : call.input(data.in);
+  call.check(
+      (whom == among::all ? allgatherv<Count> : neighbor_allgatherv<Count>)(call.site, in, call.narrow(data.in.size),
+                                                                            type, call.output(data.out),
+                                                                            all.counts.data(), all.offsets.data(), type,
+                                                                            call.comm, call.next_request()));
 }
 
 template <class Count = large_count>

@@ -62,8 +62,10 @@ void typed_reduce_scatter(collective_call& call, const array_pair& data, element
   if (!counts.given()) {
     const std::size_t each =
         block_size(call.site.name, "input", whole, call.comm.size(), in_place ? nullptr : &data.out);
-    return call.check(reduce_scatter_block<Count>(call.site, reduced_input(call, data), call.output(data.out),
-                                                  call.narrow(each), type, op.engine, call.comm, call.next_request()));
+    const bool within = !in_place && is_block_of(data.out, data.in, each * static_cast<std::size_t>(call.comm.rank()));
+    const void* const in = within ? call.copy_of_input(data.in) : reduced_input(call, data);
+    return call.check(reduce_scatter_block<Count>(call.site, in, call.output(data.out), call.narrow(each), type,
+                                                  op.engine, call.comm, call.next_request()));
   }
   const workspace::blocks& all = call.blocks({counts}, call.comm.size(), &whole, false);
   const auto own = static_cast<std::size_t>(all.counts[static_cast<std::size_t>(call.comm.rank())]);

@@ -46,10 +46,10 @@ class stream_communicator {
   /// The same on all ranks. Where it is false, each call waits for the stream and cannot be captured.
   [[nodiscard]] bool uses_nccl() const { return queue_.crew != nullptr; }
 
-  /// Waits for the stream, while other cuMPI operations keep making progress.
+  /// Waits for the stream, while other cuMPI operations keep making progress. Throws if NCCL has failed.
   void synchronize() const {
     queue_.refuse_capture(site("synchronize"), "it waits for the stream");
-    detail::wait_for_stream(site("synchronize"), queue_.stream);
+    detail::wait_for_team_stream(site("synchronize"), queue_.stream, queue_.crew);
   }
 
   stream_group group() const { return {}; }  // NOLINT(readability-convert-member-functions-to-static)
