@@ -19,6 +19,11 @@ if(NOT CUMPI_HOST_ONLY)
   set(CMAKE_CUDA_STANDARD 17)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
   enable_language(CUDA)
+  # CUDA 13 keeps Thrust and <cuda/std/...> in a folder that only nvcc and the newest CMake know of.
+  find_path(CUMPI_CCCL_DIR cuda/std/version HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl NO_DEFAULT_PATH)
+  if(CUMPI_CCCL_DIR)
+    target_include_directories(cumpi SYSTEM INTERFACE $<BUILD_INTERFACE:${CUMPI_CCCL_DIR}>)
+  endif()
 endif()
 
 set(cumpi_warnings -Wall -Wextra -Wshadow)

@@ -56,23 +56,29 @@ def group_of(file: Path) -> tuple[str, ...]:
         return (".cu",)
     if parts[0] == "benchmarks":
         return ("benchmarks",)
-    return parts[:-1] if NEEDS_GLOBAL_SCOPE.search(file.read_text()) else (parts[0],)
+    return parts[:2] if NEEDS_GLOBAL_SCOPE.search(file.read_text()) else (parts[0],)
 
 
 def merged_source(files: list[Path], scratch: Path) -> str:
     """Includes each file, within a namespace of its own where it can live in one."""
     lines = []
     for index, file in enumerate(files):
-        text = file.read_text()
         included = file
         if file.suffix == ".cu":
             included = scratch / f"{file.name}.cpp"
             subprocess.run([ROOT / "tests/sim/host-cuda", file, included], check=True)
+        text = included.read_text()
         if file.suffix in (".cpp", ".cu") and len(files) > 1 and not NEEDS_GLOBAL_SCOPE.search(text):
             lines += [*DIRECTIVE.findall(text), f"namespace file_{index} {{", f'#include "{included}"', "}"]
         else:
             lines.append(f'#include "{included}"')
     return "\n".join(lines) + "\n"
+
+
+def run_tidy(unit: Path, flags: list[str], *arguments: str) -> str:
+    command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", *arguments, str(unit)]
+    result = subprocess.run([*command, "--", "-w", "-ferror-limit=0", *flags], capture_output=True, text=True)
+    return "" if result.returncode == 0 else result.stdout or result.stderr
 
 
 def check(files: list[Path], options: dict[Path, list[str]]) -> str:
@@ -89,15 +95,16 @@ def check(files: list[Path], options: dict[Path, list[str]]) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         unit = Path(scratch) / "merged.cpp"
         unit.write_text(merged_source(files, Path(scratch)))
-        command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", str(unit), "--", "-w", *flags]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        # Parsing alone takes a fraction of the time of the checks.
+        clashes = run_tidy(unit, flags, "--checks=-*,misc-static-assert") if len(files) > 1 else ""
+        clash = re.search(r".*\[clang-diagnostic-error\]", clashes)
+        if not clash:
+            return run_tidy(unit, flags)
 
-    if len(files) > 1 and "[clang-diagnostic-error]" in result.stdout:
-        clash = next(line for line in result.stdout.splitlines() if "[clang-diagnostic-error]" in line)
-        print(f"note: splitting a unit of {len(files)} files, which costs time: {clash}", flush=True)
-        half = len(files) // 2
-        return check(files[:half], options) + check(files[half:], options)
-    return "" if result.returncode == 0 else result.stdout or result.stderr
+    print(f"note: splitting a unit of {len(files)} files, which costs time: {clash[0]}", flush=True)
+    named = [file for file in files if f"{file}:" in clash[0]]
+    first = named or files[: len(files) // 2]
+    return check(first, options) + check([file for file in files if file not in first], options)
 
 
 def main() -> int:
@@ -109,13 +116,16 @@ def main() -> int:
             groups[group_of(file)].append(file)
 
     units = sorted(groups.values(), key=len, reverse=True)
+    shown: set[str] = set()
     with ThreadPoolExecutor(int(os.environ.get("CUMPI_JOBS") or os.cpu_count() or 1)) as pool:
-        report = "".join(pool.map(lambda files: check(files, options), units))
-
-    # A complaint about a header comes from every unit that includes it.
-    complaints = re.split(r"^(?=\S+:\d+:\d+: error:)", report, flags=re.MULTILINE)
-    print("".join(dict.fromkeys(complaints)), end="")
-    return 1 if report else 0
+        for report in pool.map(lambda files: check(files, options), units):
+            for complaint in re.split(r"^(?=\S+:\d+:\d+: error:)", report, flags=re.MULTILINE):
+                # A complaint about a header comes from every unit that includes it, by various paths.
+                key = re.sub(r"^\S*/", "", complaint.partition("\n")[0])
+                if key and key not in shown:
+                    shown.add(key)
+                    print(complaint, end="", flush=True)
+    return 1 if shown else 0
 
 
 if __name__ == "__main__":
