@@ -4,6 +4,7 @@
 #include "../data/region.hpp"
 #include "../platform/driver.hpp"
 #include "call_site.hpp"
+#include "entry_points.hpp"
 
 namespace cumpi::detail {
 
@@ -39,7 +40,8 @@ inline void check_pointer(call_site call, const char* argument, const void* poin
 
 /// Null is also MPI_BOTTOM, which is right for a datatype of absolute addresses.
 CUMPI_COLD inline void check_null_buffer(call_site call, const char* argument, MPI_Count count, MPI_Datatype type) {
-  const region data = describe(nullptr, count, type);
+  if (entry.describe == nullptr) return;  // before start-up, MPI does the checking
+  const region data = entry.describe(nullptr, count, type);
   check_pointer(call, argument, data.first, data.bytes);
 }
 

@@ -2,7 +2,7 @@
 // compiles that code, and a program's other files stay quick to compile.
 #pragma once
 
-#include "../data/region.hpp"
+#include "../data/pack.hpp"
 #include "call_site.hpp"
 
 namespace cumpi::detail {
@@ -19,6 +19,11 @@ struct entry_points {
   MPI_Request (*send_copy)(call_site, MPI_Comm, const region&, int destination, int tag, bool stay_on_device);
   int (*run_in_engine)(const collective&, MPI_Request*);
   bool (*run_on_node)(const collective&);
+  void (*check_collective)(const collective&);
+  region (*describe)(const void*, MPI_Count, MPI_Datatype);
+  void (*pack_now)(call_site, direction, const region& data, const region& packed);
+  void (*wait_for_stream)(call_site, stream_handle, int device);
+  void (*end_stuck_job)(call_site, bool timed_out_here);
 };
 
 CUMPI_SHARED inline entry_points entry;

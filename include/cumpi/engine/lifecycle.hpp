@@ -4,6 +4,7 @@
 #include "binding.hpp"
 #include "exit_check.hpp"
 #include "fence.hpp"
+#include "local.hpp"
 #include "run_collective.hpp"
 
 namespace cumpi {
@@ -78,7 +79,8 @@ CUMPI_COLD inline int on_finalize(MPI_Comm, int, void*, void*) {
 
 CUMPI_COLD inline void set_up(call_site call) {
   PMPI_Comm_rank(MPI_COMM_WORLD, &known_world_rank);
-  entry = {one_round_of_progress, isend_in_engine, irecv_in_engine, send_copy, run_in_engine, run_on_node};
+  entry = {one_round_of_progress, isend_in_engine, irecv_in_engine, send_copy,   run_in_engine, run_on_node,
+           check_fully,           describe,        pack_and_wait,   poll_stream, end_stuck_job};
   process.ranks = new job(call);
   process.id = getpid();
   const job& ranks = *process.ranks;

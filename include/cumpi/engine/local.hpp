@@ -7,8 +7,8 @@
 
 namespace cumpi::detail {
 
-/// Copies between any two memories, after the default stream, and waits for it.
-CUMPI_OUTLINE inline void pack_now(call_site call, direction way, const region& data, const region& packed) {
+inline void pack_and_wait(call_site call, direction way, const region& data, const region& packed) {
+  if (!data.where.on_device() && !packed.where.on_device()) return pack_either_way(way, data, 0, packed, nullptr);
   if (data.where.on_device()) wait_for_default_stream(call, data.where.device);
   if (packed.where.on_device()) wait_for_default_stream(call, packed.where.device);
   const held lock(engine().mutex);
@@ -17,6 +17,12 @@ CUMPI_OUTLINE inline void pack_now(call_site call, direction way, const region& 
   if (way == direction::pack) start_pack(device, data, 0, packed, copied);
   if (way == direction::unpack) start_unpack(device, packed, data, 0, copied);
   wait_for(call, copied);
+}
+
+/// Copies between any two memories, after the default stream, and waits for it.
+inline void pack_now(call_site call, direction way, const region& data, const region& packed) {
+  if (!started()) fail_in(call.name, MPI_ERR_OTHER, "cuMPI is not running: make a cumpi::environment first");
+  entry.pack_now(call, way, data, packed);
 }
 
 /// False if neither side is on a device, so that MPI can do it.

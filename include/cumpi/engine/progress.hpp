@@ -83,7 +83,7 @@ class waiter {
 
   CUMPI_COLD void watch_time() {
     if (deadline_ == 0) deadline_ = seconds_now() + process.ranks->options.timeout;
-    if (seconds_now() > deadline_) end_stuck_job(call_, true);
+    if (seconds_now() > deadline_) entry.end_stuck_job(call_, true);
   }
 
   call_site call_;
@@ -117,13 +117,17 @@ CUMPI_OUTLINE inline void wait_for(call_site call, marker& point) {
   });
 }
 
-CUMPI_OUTLINE inline void wait_for_stream(call_site call, stream_handle stream, int device) {
+inline void poll_stream(call_site call, stream_handle stream, int device) {
   marker point;
   {
     const held lock(engine().mutex);
     point.set(engine().staging.gpu_at(device), stream);
   }
   wait_for(call, point);
+}
+
+inline void wait_for_stream(call_site call, stream_handle stream, int device) {
+  entry.wait_for_stream(call, stream, device);
 }
 
 /// For a stream of the current device.

@@ -67,10 +67,6 @@ CUMPI_OUTLINE inline int run_in_engine(const collective& c, MPI_Request* request
 }
 
 CUMPI_OUTLINE inline void check_fully(const collective& c) {
-  if (!started()) {
-    check_unstarted(c.call, c.send.data);
-    check_unstarted(c.call, c.recv.data);
-  }
   comm_state comm(c.comm);
   static_cast<void>(shape(c, comm));
 }
@@ -85,7 +81,12 @@ inline int run_collective(const collective& c, MPI_Request* request) {
   if (engine_runs()) return entry.run_in_engine(c, request);
   const bool buffers_fine = c.kind == pattern::barrier || (looks_fine(c.send) && looks_fine(c.recv));
   const bool root_fine = c.root == 0 || (c.root > 0 && c.root < peer_count(c.comm));
-  if (!started() || !buffers_fine || !root_fine) check_fully(c);
+  if (!started()) {
+    check_unstarted(c.call, c.send.data);
+    check_unstarted(c.call, c.recv.data);
+  } else if (!buffers_fine || !root_fine) {
+    entry.check_collective(c);
+  }
   return request != nullptr ? c.native(c, request) : run_on_host(c, 0, true, false);
 }
 

@@ -103,7 +103,7 @@ inline comm_state& state_of(MPI_Comm comm) {
 
 /// Describes a buffer and finds out where it lives.
 inline region resolve(call_site call, const char* argument, const void* buffer, MPI_Count count, MPI_Datatype type) {
-  region data = count == 0 ? dense_region(displaced(buffer, 0), 0, {}) : describe(buffer, count, type);
+  region data = count == 0 ? dense_region(displaced(buffer, 0), 0, {}) : entry.describe(buffer, count, type);
   data.where = locate_checked(call, argument, data.first, data.span, data.dense());
   return data;
 }

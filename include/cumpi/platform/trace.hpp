@@ -15,23 +15,26 @@ namespace cumpi::detail {
 
 enum class trace_event : std::uint8_t { push, pop, start, end, mark };
 
+/// Null unless a profiler is listening. Going through it also keeps NVTX's code out of most files.
+CUMPI_SHARED inline std::uint64_t (*tracer)(trace_event, const char*, const char*, std::uint64_t) = nullptr;
+
+inline bool tracing() { return tracer != nullptr; }
+
+/// Only while tracing. `route` may be null. Starting a range returns its id, which ending it takes.
+inline std::uint64_t trace(trace_event event, const char* what, const char* route, std::uint64_t range = 0) {
+  return tracer(event, what, route, range);
+}
+
 #if defined(CUMPI_HOST_ONLY) || defined(NVTX_DISABLE)
 
-inline bool tracing() { return false; }
 inline void attach_to_profiler() {}
-inline std::uint64_t trace(trace_event, const char*, const char*, std::uint64_t = 0) { return 0; }
 
 #else
 
 CUMPI_SHARED inline nvtxDomainHandle_t trace_domain = nullptr;
 
-inline bool tracing() { return trace_domain != nullptr; }
-
-/// NVTX gives no domain unless a profiler is listening.
-CUMPI_COLD inline void attach_to_profiler() { trace_domain = nvtxDomainCreateA("cuMPI"); }
-
-/// `route` may be null. Starting a range returns its id, which ending it takes.
-CUMPI_COLD inline std::uint64_t trace(trace_event event, const char* what, const char* route, std::uint64_t range = 0) {
+CUMPI_COLD inline std::uint64_t send_to_nvtx(trace_event event, const char* what, const char* route,
+                                             std::uint64_t range) {
   char text[96];
   std::snprintf(text, sizeof text, route != nullptr ? "%s by %s" : "%s", what, route);
   nvtxEventAttributes_t attributes{};
@@ -47,6 +50,12 @@ CUMPI_COLD inline std::uint64_t trace(trace_event event, const char* what, const
     case trace_event::mark: nvtxDomainMarkEx(trace_domain, &attributes); break;
   }
   return 0;
+}
+
+/// NVTX gives no domain unless a profiler is listening.
+CUMPI_COLD inline void attach_to_profiler() {
+  trace_domain = nvtxDomainCreateA("cuMPI");
+  if (trace_domain != nullptr) tracer = send_to_nvtx;
 }
 
 #endif

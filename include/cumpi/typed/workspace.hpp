@@ -29,14 +29,14 @@ class packed_copy {
       if (host_.size() < original.bytes) host_ = heap_array<std::byte>(original.bytes);
       packed_ = dense_region(host_.data(), original.bytes, {});
     }
-    if (filled) copy(call, direction::pack);
+    if (filled) pack_now(call, direction::pack, original_, packed_);
     return packed_.first;
   }
 
   /// At most `bytes` of it, as a message may be shorter than its buffer.
   void write_back(call_site call, std::size_t bytes) {
     if (bytes < packed_.bytes) packed_.bytes = packed_.span = bytes;
-    if (packed_.bytes > 0) copy(call, direction::unpack);
+    if (packed_.bytes > 0) pack_now(call, direction::unpack, original_, packed_);
   }
 
   CUMPI_OUTLINE void clear() noexcept {
@@ -49,11 +49,6 @@ class packed_copy {
 
  private:
   static constexpr std::size_t most_kept = 64 * mebibyte;
-
-  CUMPI_OUTLINE void copy(call_site call, direction way) const {
-    if (original_.where.on_device()) return pack_now(call, way, original_, packed_);
-    pack_either_way(way, original_, 0, packed_, nullptr);
-  }
 
   region original_;
   region packed_;
