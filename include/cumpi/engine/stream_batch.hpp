@@ -73,10 +73,10 @@ class CUMPI_SHARED stream_batch {
     const device_scope scope(queue.crew->device);
     stream_scratch& block =
         stream_scratch::acquire(array.data, queue.crew->device, queue.stream, is_capturing(queue.stream));
-    const staged entry{array.data, array.where, &block, queue.stream, queue.crew, write};
-    state_.staged_arrays.push_back(entry);
+    const staged item{array.data, array.where, &block, queue.stream, queue.crew, write};
+    state_.staged_arrays.push_back(item);
     state_.has_work = true;
-    if (read) copy(call, entry, direction::pack);
+    if (read) copy(call, item, direction::pack);
     return block.part(0).first;
   }
 
@@ -116,13 +116,13 @@ class CUMPI_SHARED stream_batch {
   }
 
   /// Copies of pageable memory block the host without polling, so the stream is first waited for by polling.
-  static void copy(call_site call, const staged& entry, direction way) {
-    region memory = entry.data.memory();
-    memory.where = entry.where;
-    const bool pageable = entry.where.kind == memory_kind::host;
-    if (pageable) wait_for_team_stream(call, entry.stream, entry.crew);
-    pack_either_way(way, memory, 0, entry.block->part(memory.bytes), entry.stream);
-    if (pageable) wait_for_team_stream(call, entry.stream, entry.crew);
+  static void copy(call_site call, const staged& item, direction way) {
+    region memory = item.data.memory();
+    memory.where = item.where;
+    const bool pageable = item.where.kind == memory_kind::host;
+    if (pageable) wait_for_team_stream(call, item.stream, item.crew);
+    pack_either_way(way, memory, 0, item.block->part(memory.bytes), item.stream);
+    if (pageable) wait_for_team_stream(call, item.stream, item.crew);
   }
 
   CUMPI_OUTLINE void finish(call_site call) {
@@ -135,10 +135,10 @@ class CUMPI_SHARED stream_batch {
       }
     } const always{state_};
     if (nccl_handle comm = std::exchange(state_.grouped, nullptr)) nccl_group_end(comm);
-    for (const staged& entry : state_.staged_arrays) {
-      const device_scope scope(entry.crew->device);
-      if (entry.written) copy(call, entry, direction::unpack);
-      entry.block->release();
+    for (const staged& item : state_.staged_arrays) {
+      const device_scope scope(item.crew->device);
+      if (item.written) copy(call, item, direction::unpack);
+      item.block->release();
     }
     finish_messages(call, state_.messages.begin());
   }
