@@ -25,7 +25,7 @@ endfunction()
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS core/*.cpp runtime/*.cpp)
 cumpi_add_sim_library(cumpi_sim_cudart cudart ${runtime_sources})
-target_compile_definitions(cumpi_sim_cudart PRIVATE CUDA_ENABLE_DEPRECATED)
+set_source_files_properties(runtime/per_thread.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 configure_file(exports.map.in exports.map @ONLY)
 target_link_options(cumpi_sim_cudart PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 set_target_properties(cumpi_sim_cudart PROPERTIES SUFFIX .so.${CUDAToolkit_VERSION_MAJOR})

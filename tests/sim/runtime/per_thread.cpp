@@ -1,4 +1,5 @@
 // The calls in which stream 0 can mean the per-thread stream.
+#define CUDA_ENABLE_DEPRECATED  // for cudaGetDriverEntryPoint
 #include "per_thread.hpp"
 
 CUMPI_SIM_PER_THREAD(cudaMemcpy, _ptds);
