@@ -166,6 +166,14 @@ TEST_CASE("an exception leaves a window without waiting for the other ranks") {
   if (ring.right > 0) ring.world.send(1, ring.right, 0);
 }
 
+TEST_CASE("a window may outlive MPI") {
+  const ring_of_ranks ring;
+  static window<int> lasting(ring.world, 1);
+  lasting.put(ring.rank, ring.right);
+  lasting.fence();
+  CHECK(contents(lasting, ring.rank) == std::vector<int>{ring.left});
+}
+
 TEST_CASE("bad arguments to a window are refused by name") {
   const ring_of_ranks ring;
   CHECK_THROWS_WITH(window<int>(ring.world, -1), ContainsSubstring("count is negative"));
