@@ -211,10 +211,14 @@ TEST_CASE("a process holds shared memory for at most 64 communicators") {
 
 TEST_CASE("all ranks stay with MPI when one cannot have shared memory") {
   for (const int unlucky : {0, world_size() - 1}) {
-    const duplicate comm(0);
+    const duplicate comm(31);
     const int mapped = shared_segments_mapped();
     const std::uint64_t before = peer_collectives();
-    const no_shared_memory refusal(world_rank() == unlucky);
+    {
+      // Only for the call that sets up, since the MPI makes files of its own as a communicator gets used.
+      const no_shared_memory refusal(world_rank() == unlucky);
+      cuMPI_Barrier(comm.comm);
+    }
     for (int call = 0; call < 40; ++call) {
       double sum = call;
       cuMPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_DOUBLE, MPI_SUM, comm.comm);
