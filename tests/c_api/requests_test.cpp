@@ -64,6 +64,8 @@ void look_first(int count, MPI_Request* requests, const report& done, bool /*blo
 
 TEST_CASE("Every Wait and Test form completes a mix of host, device, null and collective requests", "[requests]") {
   const ring world;
+  // MPICH 5 itself loses wildcard receives when messages come from several nodes.
+  const int source = placement().share_node(0, world.size - 1) ? MPI_ANY_SOURCE : world.previous;
   int form = 0;
   for (const auto complete : {each_in_turn, all, any, some, look_first}) {
     for (const bool block : {true, false}) {
@@ -76,7 +78,7 @@ TEST_CASE("Every Wait and Test form completes a mix of host, device, null and co
         const memory kind = tag < 4 ? default_memory() : memory::pageable;
         out.push_back(filled(sizes[tag % 4], world.me + tag, kind));
         in.push_back(fresh(sizes[tag % 4], kind));
-        requests[tag] = post_receive(in[tag], MPI_ANY_SOURCE, tag);
+        requests[tag] = post_receive(in[tag], source, tag);
         requests[messages + 1 + tag] = post_send(out[tag], world.next, tag);
       }
       cuMPI_Ibarrier(MPI_COMM_WORLD, &requests.back());

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include "../platform/driver.hpp"
 
@@ -11,19 +10,29 @@
 
 namespace cumpi::detail {
 
+/// The start of Elf64_Sym. <elf.h> would give the program thousands of macros, such as DT_INIT.
+struct elf_symbol {
+  std::uint32_t name;
+  std::uint8_t binding_and_type;
+  std::uint8_t visibility;
+  std::uint16_t section;
+};
+
 struct definition {
+  static constexpr int weak_binding = 2;
+
   Dl_info place{};
-  const ElfW(Sym) * symbol = nullptr;
+  const elf_symbol* symbol = nullptr;
 
   explicit definition(void (*function)()) {
     void* entry = nullptr;
     if (&dladdr1 != nullptr && dladdr1(reinterpret_cast<void*>(function), &place, &entry, RTLD_DL_SYMENT) != 0) {
-      symbol = static_cast<const ElfW(Sym)*>(entry);
+      symbol = static_cast<const elf_symbol*>(entry);
     }
   }
 
-  [[nodiscard]] bool is_known() const { return symbol != nullptr && symbol->st_shndx != SHN_UNDEF; }
-  [[nodiscard]] bool is_weak() const { return ELF64_ST_BIND(symbol->st_info) == STB_WEAK; }
+  [[nodiscard]] bool is_known() const { return symbol != nullptr && symbol->section != 0; }
+  [[nodiscard]] bool is_weak() const { return symbol->binding_and_type >> 4U == weak_binding; }
 };
 
 /// The drop-in may be in several files and libraries, and any of its copies may win. They are weak and outside the

@@ -27,7 +27,6 @@ endif()
 
 add_library(hidden_library SHARED hidden_library.c)
 target_link_libraries(hidden_library PRIVATE MPI::MPI_CXX)
-target_include_directories(hidden_library PRIVATE ${MPI_CXX_INCLUDE_DIRS})
 set_target_properties(hidden_library PROPERTIES C_VISIBILITY_PRESET hidden)
 
 add_program(drop_in_program drop_in.cpp c_file.c LIBRARIES hidden_library cumpi_preload)
@@ -38,8 +37,10 @@ add_program(plain_program plain.cpp)
 cumpi_add_test(preload PROGRAM plain_program RUNS host:2 sim:3 ENVIRONMENT LD_PRELOAD=libcumpi_preload.so
                DEPENDS cumpi_preload SIM_ONLY)
 
+get_target_property(mpi_libraries MPI::MPI_CXX INTERFACE_LINK_LIBRARIES)
+list(FILTER mpi_libraries INCLUDE REGEX "/libmpi[^/]*$")
 add_program(linked_late_program plain.cpp LIBRARIES cumpi_preload)
-target_link_options(linked_late_program PRIVATE ${MPI_CXX_LIBRARIES})
+target_link_options(linked_late_program PRIVATE ${mpi_libraries})
 cumpi_add_test(drop_in_linked_late PROGRAM linked_late_program RUNS sim:1 SIM_ONLY
                FAILS_WITH "not in effect: MPI_Init is defined by .*libmpi")
 
@@ -60,7 +61,7 @@ include(CheckCXXSymbolExists)
 set(CMAKE_REQUIRED_LIBRARIES MPI::MPI_CXX)
 check_cxx_symbol_exists(MPICH_NUMVERSION mpi.h cumpi_mpi_is_mpich)
 if(cumpi_mpi_is_mpich)
-  list(GET MPI_CXX_LIBRARIES -1 mpi_library)
+  list(GET mpi_libraries -1 mpi_library)
   cumpi_add_command_test(netpipe COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/../check-netpipe ${PROJECT_BINARY_DIR} ${mpi_library}
                          DEPENDS cumpi_preload cumpi_launch_tools ${simulator_target})
 endif()
