@@ -215,6 +215,10 @@ TEST_CASE("A message that is too long is an error at the receiver alone", "[mess
   for (const memory from : {memory::pageable, default_memory()}) {
     for (const memory to : {memory::pageable, default_memory()}) {
       for (const int count : sizes) {
+#ifdef OPEN_MPI
+        // Its single-copy transfer between ranks of a node writes the whole of a host message, room or not.
+        if (from == memory::pageable && count > small) continue;
+#endif
         for (const int room : {1, count - 1}) {
           CAPTURE(from, to, count, room);
           const ints out = filled(count, world.me, from);
