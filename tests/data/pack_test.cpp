@@ -7,10 +7,13 @@
 
 #include <cumpi/data/copy_batch.hpp>
 #include <cumpi/data/pack.hpp>
-#include <cumpi_sim/control.hpp>
 
 #include "placed_bytes.hpp"
 #include "random_type.hpp"
+
+#ifndef CUMPI_HOST_ONLY
+#include <cumpi_sim/control.hpp>
+#endif
 
 using namespace cumpi;
 using namespace cumpi::detail;
@@ -160,10 +163,10 @@ TEST_CASE("layouts are normalised") {
   MPI_Type_vector(10, 4, 4, MPI_INT, &adjacent.type);
   CHECK(describe(nullptr, 3, adjacent.get()).dense());
 
-  std::vector<int> grid;
-  for (int i = 0; i < 600; ++i) grid.push_back(i / 20 * 100 + i % 20 * 3);
+  int grid[600];
+  for (int i = 0; i < 600; ++i) grid[i] = i / 20 * 100 + i % 20 * 3;
   committed listed;
-  MPI_Type_create_indexed_block(600, 2, grid.data(), MPI_DOUBLE, &listed.type);
+  MPI_Type_create_indexed_block(600, 2, grid, MPI_DOUBLE, &listed.type);
   const region rolled = describe(nullptr, 1, listed.get());
   CHECK_FALSE(rolled.pattern);
   CHECK(rolled.shape.rank == 2);
@@ -230,6 +233,7 @@ TEST_CASE("random datatypes pack between all kinds of memory", "[device]") {
   for (unsigned seed = 0; seed < 100; ++seed) compare_random_type(seed, 3, memory_kind::device, memory_kind::device);
 }
 
+#ifndef CUMPI_HOST_ONLY
 TEST_CASE("100,000 single doubles, forwards and backwards", "[device]") {
   if (visible_gpus() == 0) SKIP("no GPU");
   for (const int stride : {2, -3}) {
@@ -244,11 +248,12 @@ TEST_CASE("100,000 single doubles, forwards and backwards", "[device]") {
     }
   }
 }
+#endif
 
 TEST_CASE("copy engines cover a face of a 3-D array in one call") {
   CHECK(pitched_copy({8, {{100000, 16, 8}}}).calls() == 1);
-  CHECK(pitched_copy({8, {{64, 528, 8}, {64, 528 * 66, 512}}}).calls() == 1);
-  CHECK(pitched_copy({8, {{3, -528, 8}, {64, 528 * 66, 24}}}).calls() == 3);
+  CHECK(pitched_copy({8, {{64, 528, 8}, {64, 528L * 66, 512}}}).calls() == 1);
+  CHECK(pitched_copy({8, {{3, -528, 8}, {64, 528L * 66, 24}}}).calls() == 3);
 }
 
 TEST_CASE("a batch packs many regions together") {

@@ -118,8 +118,8 @@ TEST_CASE("column-major, padded and interleaved views") {
     const auto spread = [&, down = down, across = across](const std::vector<double>& dense) {
       std::vector<double> sparse(3 * cells.size, -2);
       for (int i = 0; i < rows * columns; ++i) {
-        sparse[static_cast<std::size_t>(origin + i / columns * down + i % columns * across)] =
-            dense[static_cast<std::size_t>(i)];
+        const int at = origin + i / columns * down + i % columns * across;
+        sparse[static_cast<std::size_t>(at)] = dense[static_cast<std::size_t>(i)];
       }
       return sparse;
     };
@@ -287,7 +287,7 @@ TEST_CASE("an exchange follows the default stream, and the default stream follow
   plan halo(cells.cart, cells.interior, cells.spec.width, field.data());
   cudaMemcpyAsync(field.data(), source.data(), bytes, cudaMemcpyDefault, cudaStreamLegacy);
   halo.start();
-  const auto first_inside = static_cast<std::size_t>((cells.padded[1] + 2) * cells.padded[2] + 2);
+  const auto first_inside = static_cast<std::size_t>((cells.padded[1] + 2L) * cells.padded[2] + 2);
   cudaMemsetAsync(field.data() + first_inside, 0, sizeof(double), cudaStreamLegacy);
   halo.wait();
   cudaStreamSynchronize(cudaStreamLegacy);
