@@ -25,9 +25,9 @@ struct definition {
   const elf_symbol* symbol = nullptr;
 
   explicit definition(void (*function)()) {
-    void* entry = nullptr;
-    if (&dladdr1 != nullptr && dladdr1(reinterpret_cast<void*>(function), &place, &entry, RTLD_DL_SYMENT) != 0) {
-      symbol = static_cast<const elf_symbol*>(entry);
+    void* found = nullptr;
+    if (&dladdr1 != nullptr && dladdr1(reinterpret_cast<void*>(function), &place, &found, RTLD_DL_SYMENT) != 0) {
+      symbol = static_cast<const elf_symbol*>(found);
     }
   }
 
