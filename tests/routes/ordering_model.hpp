@@ -11,11 +11,6 @@
 
 namespace cumpi::detail {
 
-struct launchable {
-  ordered_operation operation;
-  std::vector<int> members;
-};
-
 struct fingerprint {
   std::uint64_t value = 0;
 
@@ -50,7 +45,19 @@ struct ordering_inspector {
 
 namespace ordering_model {
 
-using namespace cumpi::detail;
+using cumpi::detail::fingerprint;
+using cumpi::detail::launchable;
+using cumpi::detail::order_actions;
+using cumpi::detail::order_message;
+using cumpi::detail::ordered_operation;
+using cumpi::detail::ordering;
+using cumpi::detail::ordering_inspector;
+
+/// What a token points to. The protocol never looks inside one.
+struct modelled {
+  ordered_operation operation;
+  std::vector<int> members;
+};
 
 enum class rules { all, without_cancel, launch_when_ready };
 
@@ -60,30 +67,30 @@ class workload {
   explicit workload(int ranks) : ranks_(ranks) {}
 
   workload& transfer(int sender, int receiver, std::uint64_t epoch = 0, std::uint64_t lane = 0) {
-    launchable& added = add({epoch, size(), sender, receiver, nullptr, lane, nullptr}, {sender, receiver});
+    modelled& added = add({epoch, size(), sender, receiver, nullptr, lane, nullptr}, {sender, receiver});
     if (sender == receiver) added.members.pop_back();
     return *this;
   }
 
   workload& collective(std::vector<int> members, std::uint64_t epoch = 0) {
-    launchable& added = add({epoch, size(), -1, -1, nullptr, 0, nullptr}, std::move(members));
+    modelled& added = add({epoch, size(), -1, -1, nullptr, 0, nullptr}, std::move(members));
     added.operation.members = &added.members;
     return *this;
   }
 
   int ranks() const { return ranks_; }
   std::size_t size() const { return operations_.size(); }
-  const launchable& operator[](std::size_t id) const { return *operations_[id]; }
+  const modelled& operator[](std::size_t id) const { return *operations_[id]; }
 
  private:
-  launchable& add(const ordered_operation& operation, std::vector<int> members) {
-    operations_.push_back(std::make_shared<launchable>(launchable{operation, std::move(members)}));
-    operations_.back()->operation.token = operations_.back().get();
+  modelled& add(const ordered_operation& operation, std::vector<int> members) {
+    operations_.push_back(std::make_shared<modelled>(modelled{operation, std::move(members)}));
+    operations_.back()->operation.token = reinterpret_cast<launchable*>(operations_.back().get());
     return *operations_.back();
   }
 
   int ranks_;
-  std::vector<std::shared_ptr<launchable>> operations_;
+  std::vector<std::shared_ptr<modelled>> operations_;
 };
 
 /// One call that a rank can make.
@@ -177,7 +184,7 @@ class job final : order_actions {
   };
   struct group {
     int rank;
-    const launchable* first;
+    const modelled* first;
     std::uint64_t operations;
   };
 
@@ -198,7 +205,9 @@ class job final : order_actions {
     letters_.insert(std::upper_bound(letters_.begin(), letters_.end(), sent, channel_less), sent);
   }
 
-  void launch(launchable* first, launchable* second) override {
+  void launch(launchable* first_token, launchable* second_token) override {
+    const auto* const first = reinterpret_cast<const modelled*>(first_token);
+    const auto* const second = reinterpret_cast<const modelled*>(second_token);
     group launched{acting_, first, bit(first->operation.id)};
     if (second != nullptr) {
       const ordered_operation &a = first->operation, &b = second->operation;
