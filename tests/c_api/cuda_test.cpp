@@ -2,6 +2,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstring>
+#include <numeric>
 #include <thread>
 
 #include "cases.hpp"
@@ -143,6 +144,24 @@ TEST_CASE("Data moves on the GPU that owns the buffer, and the current device st
     cuMPI_Bcast(far.data(), count, MPI_INT, 0, MPI_COMM_WORLD);
     CHECK(holds(far, 0));
     CHECK(chosen_device() == own);
+  }
+}
+
+TEST_CASE("Blocks of device memory whose two ends differ in size are refused on all ranks", "[cuda]") {
+  if (!has_gpu() || preferred_route() == "staged" || preferred_route() == "mpi") return;
+  const forgiving_world comm;
+  const ring world;
+  for (const int count : {tiny, large}) {
+    CAPTURE(count);
+    const ints out = filled(count, world.me);
+    ints in = fresh(count * world.size);
+    const std::vector<int> counts(static_cast<std::size_t>(world.size), count);
+    std::vector<int> offsets(counts.size());
+    std::exclusive_scan(counts.begin(), counts.end(), offsets.begin(), 0);
+    const int sent = world.next == 0 ? count - 1 : count;
+    CHECK(class_of(cuMPI_Gatherv(out.data(), sent, MPI_INT, in.data(), counts.data(), offsets.data(), MPI_INT, 0,
+                                 comm)) == MPI_ERR_COUNT);
+    CHECK(holds(in, 0, 0));
   }
 }
 

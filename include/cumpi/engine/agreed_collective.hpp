@@ -117,11 +117,31 @@ class agreed_collective final : public collective_operation, launchable, public 
     agreed_.compare(agreement::size, local.common_bytes(c, comm).value_or(0));
     agreed_.compare(agreement::datatype, static_cast<std::uint64_t>(c.op.type));
     agreed_.compare(agreement::reduction_kind, static_cast<std::uint64_t>(c.op.kind));
+    if (!c.reduces() && c.kind != pattern::barrier && c.kind != pattern::bcast) weigh_blocks();
+  }
+
+  /// NCCL never compares a send with its receive: sizes that differ give a hang or wrong data.
+  void weigh_blocks() {
+    plan_.exchange(c, local, comm);
+    for (const piece& each : plan_.pieces) {
+      const auto sender = static_cast<std::uint64_t>(each.outgoing ? comm.rank : each.peer);
+      const auto receiver = static_cast<std::uint64_t>(each.outgoing ? each.peer : comm.rank);
+      const std::uint64_t hash = mix(mix(0, sender << 32U | receiver), each.data.bytes);
+      agreed_.imbalance += each.outgoing ? hash : -hash;
+    }
+  }
+
+  /// On host memory such a call is left to MPI, which often lets a receive count be too large.
+  bool blocks_differ() {
+    if (agreed_.imbalance == 0 || (agreed_.any_on_device == 0 && !engine().ranks.options.check)) return false;
+    set_failure(MPI_ERR_COUNT,
+                "the ranks disagree on the size of a block: a send count differs from its receive count");
+    return true;
   }
 
   bool arguments_differ() {
     const agreement::argument which = agreed_.first_mismatch();
-    if (which == agreement::arguments) return false;
+    if (which == agreement::arguments) return blocks_differ();
     const auto least = static_cast<unsigned long long>(agreed_.smallest(which));
     const auto most = static_cast<unsigned long long>(agreed_.largest[which]);
     if (which == agreement::root) {

@@ -10,7 +10,9 @@ struct agreement {
   /// Arguments that must be the same on all ranks.
   enum argument : std::uint8_t { operation_kind, root, size, datatype, reduction_kind, arguments };
 
-  std::uint64_t team;  ///< Summed; of every other field the largest is kept.
+  // The first two are summed; of every other field the largest is kept.
+  std::uint64_t team;
+  std::uint64_t imbalance;  ///< Hashes of the blocks sent, less those of the blocks received. 0 if they pair up.
   std::uint64_t clock;
   std::uint64_t ticket;  ///< The leader's count of collectives, which names this one.
   std::uint64_t bytes;
@@ -26,13 +28,13 @@ struct agreement {
   }
   [[nodiscard]] std::uint64_t smallest(int which) const { return ~largest_inverted[which]; }
 
-  static constexpr int words = 7 + 2 * arguments;
+  static constexpr int words = 8 + 2 * arguments;
 
   CUMPI_COLD static void combine(void* in, void* inout, int* count, MPI_Datatype*) {
     const auto* from = static_cast<const std::uint64_t*>(in);
     auto* to = static_cast<std::uint64_t*>(inout);
     for (int word = 0; word < *count * words; ++word) {
-      to[word] = word % words == 0 ? to[word] + from[word] : to[word] > from[word] ? to[word] : from[word];
+      to[word] = word % words < 2 ? to[word] + from[word] : to[word] > from[word] ? to[word] : from[word];
     }
   }
 
