@@ -13,7 +13,7 @@
 namespace cumpi::detail {
 
 /// Tells a blocking caller that the ranks have agreed to leave the collective to MPI.
-enum class handed_back : std::uint8_t { no, with_device_data, all_on_host };
+enum class handed_back : std::uint8_t { no, must_poll, may_block };
 
 class agreed_collective final : public collective_operation, launchable, public recycled<agreed_collective> {
  public:
@@ -110,6 +110,7 @@ class agreed_collective final : public collective_operation, launchable, public 
     agreed_.any_on_device = local.uses_device();
     agreed_.any_elsewhere = (local.send.bytes > 0 && (send_gpu == nullptr || send_gpu != device_)) ||
                             (local.recv.bytes > 0 && (recv_gpu == nullptr || recv_gpu != device_));
+    agreed_.any_busy = all.urgent > 0;
     agreed_.any_without_fold = c.reduces() && !folds_on_device_;
     const unsigned form = (verdict_ != nullptr ? 1U : 0U) + (c.send.varied || c.recv.varied ? 2U : 0U);
     agreed_.compare(agreement::operation_kind, static_cast<unsigned>(c.kind) * 4 + form);
@@ -174,7 +175,8 @@ class agreed_collective final : public collective_operation, launchable, public 
     const bool by_peer =
         stays_on_device() && comm.within_node && engine().ranks.options.allows_peer() && agreed_.any_without_fold == 0;
     if (carrier == nullptr && !by_peer && verdict_ != nullptr) {
-      *verdict_ = agreed_.any_on_device != 0 ? handed_back::with_device_data : handed_back::all_on_host;
+      // A rank that blocks in MPI cannot join an NCCL launch, and a peer that has launched may be stuck in cudaFree.
+      *verdict_ = agreed_.any_on_device != 0 || agreed_.any_busy != 0 ? handed_back::must_poll : handed_back::may_block;
       return false;
     }
     via_ = carrier != nullptr ? route::nccl : by_peer ? route::peer : local.uses_device() ? route::staged : route::mpi;

@@ -19,6 +19,7 @@ struct agreement {
   std::uint64_t any_on_device;
   std::uint64_t any_elsewhere;  ///< On the host, or on two GPUs.
   std::uint64_t any_without_fold;
+  std::uint64_t any_busy;  ///< With other calls that only polling advances.
   std::uint64_t largest[arguments];
   std::uint64_t largest_inverted[arguments];
 
@@ -28,7 +29,7 @@ struct agreement {
   }
   [[nodiscard]] std::uint64_t smallest(int which) const { return ~largest_inverted[which]; }
 
-  static constexpr int words = 8 + 2 * arguments;
+  static constexpr int words = 9 + 2 * arguments;
 
   CUMPI_COLD static void combine(void* in, void* inout, int* count, MPI_Datatype*) {
     const auto* from = static_cast<const std::uint64_t*>(in);

@@ -61,7 +61,7 @@ CUMPI_OUTLINE inline int run_in_engine(const collective& c, MPI_Request* request
   }
   // With a time-out, even host collectives are operations, so that the report can list them.
   if (local.uses_device() || all.ranks.options.timeout > 0) return run_mirrored(c, local, *comm, request);
-  if (request == nullptr) return run_on_host(c, local.bytes(), verdict == handed_back::all_on_host, false);
+  if (request == nullptr) return run_on_host(c, local.bytes(), verdict == handed_back::may_block, false);
   count_collective(route::mpi, local.bytes(), "memory that MPI takes");
   return c.native(c, request);
 }
