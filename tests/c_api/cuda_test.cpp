@@ -165,6 +165,27 @@ TEST_CASE("Blocks of device memory whose two ends differ in size are refused on 
   }
 }
 
+TEST_CASE("Managed memory from another GPU follows the current GPU's default stream", "[cuda]") {
+  if (gpu_count() < 2) return;
+  const ring world;
+  const int own = chosen_device();
+  for (const int count : {small, large, small, large}) {  // set-up may synchronise, so each size comes twice
+    CAPTURE(count);
+    CUDA_CHECK(cudaSetDevice((own + gpu_count() / 2) % gpu_count()));
+    ints far = fresh(count, memory::managed);
+    CUDA_CHECK(cudaSetDevice(own));
+    const ints source = filled(count, world.me);
+    const ints same = filled(count, 9);
+    ints in = fresh(count);
+    fill_slowly(far, source);
+    shift(far, in);
+    CHECK(holds(in, world.previous));
+    fill_slowly(far, same);
+    cuMPI_Allreduce(far.data(), in.data(), count, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+    CHECK(holds(in, 9));
+  }
+}
+
 TEST_CASE("An address may come back as another kind of memory", "[cuda]") {
   if (!has_gpu()) return;
   const ring world;

@@ -19,6 +19,8 @@ class collective_operation : public operation {
     runtime& all = engine();
     send_gpu = all.staging.gpu_of(local.send.where);
     recv_gpu = all.staging.gpu_of(local.recv.where);
+    follow_current_gpu(local.send.where);
+    follow_current_gpu(local.recv.where);
     mark_default_stream(send_gpu, send_usable_);
     if (recv_gpu != send_gpu) mark_default_stream(recv_gpu, recv_usable_);
     listing_.owner = this;

@@ -23,6 +23,7 @@ class persistent_operation final : public operation {
   /// Called without the mutex, because it may wait for the default stream.
   void start(call_site from) override {
     if (round_ != nullptr) fail_in(from.name, MPI_ERR_REQUEST, "the request is still active");
+    follow_current_gpu(data_.where);
     if (mode_ == send_mode::buffered) {
       MPI_Request sending = entry.send_copy(call, comm.handle, data_, peer_, tag_, false);
       request_free(call, &sending);

@@ -101,10 +101,18 @@ inline comm_state& state_of(MPI_Comm comm) {
   return state != nullptr ? *state : attach_state(comm);
 }
 
+/// Managed memory counts as being on the GPU that was current when it was allocated, but the kernels that use it may
+/// run on the one that is current now. This comes first, so that following the former follows both.
+inline void follow_current_gpu(location where) {
+  if (where.kind == memory_kind::managed && started() && process.ranks->options.stream_sync)
+    join_default_streams(where.device);
+}
+
 /// Describes a buffer and finds out where it lives.
 inline region resolve(call_site call, const char* argument, const void* buffer, MPI_Count count, MPI_Datatype type) {
   region data = count == 0 ? dense_region(displaced(buffer, 0), 0, {}) : entry.describe(buffer, count, type);
   data.where = locate_checked(call, argument, data.first, data.span, data.dense());
+  follow_current_gpu(data.where);
   return data;
 }
 

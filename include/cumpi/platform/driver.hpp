@@ -97,4 +97,14 @@ inline bool device_has_context(int device) {
 
 inline location locate(const void* pointer) { return allocation_at(pointer).where; }
 
+/// Makes the default stream of `device` wait for what is now in that of this thread's GPU, if that is another.
+CUMPI_OUTLINE inline void join_default_streams(int device) {
+  if (!thread_has_context() || current_device() == device) return;
+  const event_handle point = create_event();
+  record_event(point, per_thread_stream());
+  const device_scope scope(device);
+  enqueue_event_wait(per_thread_stream(), point);
+  destroy_event(point);
+}
+
 }  // namespace cumpi::detail
