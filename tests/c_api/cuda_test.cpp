@@ -2,6 +2,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstring>
+#include <future>
 #include <numeric>
 #include <thread>
 
@@ -184,6 +185,36 @@ TEST_CASE("Managed memory from another GPU follows the current GPU's default str
     cuMPI_Allreduce(far.data(), in.data(), count, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
     CHECK(holds(in, 9));
   }
+}
+
+TEST_CASE("Messages leave another thread's graph capture intact", "[cuda]") {
+  if (!has_gpu()) return;
+  const ring world;
+  const int own = chosen_device();
+  cudaStream_t recording = nullptr;
+  CUDA_CHECK(cudaStreamCreateWithFlags(&recording, cudaStreamNonBlocking));
+  for (const int count : sizes) {
+    CAPTURE(count);
+    const ints out = filled(count, world.me);
+    ints in = fresh(count);
+    std::promise<void> begun;
+    std::promise<void> shifted;
+    std::future<cudaError_t> ended = std::async(std::launch::async, [&] {
+      cudaSetDevice(own);
+      cudaStreamBeginCapture(recording, cudaStreamCaptureModeGlobal);
+      begun.set_value();
+      shifted.get_future().wait();
+      cudaGraph_t graph = nullptr;
+      const cudaError_t code = cudaStreamEndCapture(recording, &graph);
+      return code == cudaSuccess ? cudaGraphDestroy(graph) : code;
+    });
+    begun.get_future().wait();
+    shift(out, in);
+    shifted.set_value();
+    CUDA_CHECK(ended.get());
+    CHECK(holds(in, world.previous));
+  }
+  CUDA_CHECK(cudaStreamDestroy(recording));
 }
 
 TEST_CASE("An address may come back as another kind of memory", "[cuda]") {

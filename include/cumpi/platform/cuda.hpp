@@ -96,12 +96,32 @@ class device_scope {
   int previous_ = -1;
 };
 
+/// Lets this thread allocate and query for a scope, which would otherwise spoil any thread's graph capture.
+class relaxed_capture {
+ public:
+  relaxed_capture() { exchange(); }
+  relaxed_capture(const relaxed_capture&) = delete;
+  relaxed_capture& operator=(const relaxed_capture&) = delete;
+  ~relaxed_capture() { exchange(); }
+
+ private:
+#ifdef CUMPI_HOST_ONLY
+  static void exchange() {}
+#else
+  void exchange() { cuda_succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+#endif
+};
+
 /// Null when there is no room. Device and managed memory come from the current device.
 CUMPI_COLD inline std::byte* try_allocate(memory_kind kind, std::size_t bytes) {
+  if (kind == memory_kind::host) return static_cast<std::byte*>(std::malloc(bytes));
+  const relaxed_capture relaxed;
   void* memory = nullptr;
-  bool allocated = true;
+  bool allocated = false;
   switch (kind) {
-    case memory_kind::host: memory = std::malloc(bytes); break;
+    case memory_kind::host: break;
     case memory_kind::pinned:
       allocated = CUMPI_TRY_CUDA(cudaHostAlloc, &memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped);
       break;
@@ -122,9 +142,9 @@ CUMPI_COLD inline std::byte* allocate(memory_kind kind, std::size_t bytes) {
 /// Never fails, so it also serves destructors that run after CUDA has shut down.
 CUMPI_COLD inline void deallocate(memory_kind kind, std::byte* memory) noexcept {
   if (memory == nullptr) return;
-  if (kind == memory_kind::host) {
-    std::free(memory);
-  } else if (kind == memory_kind::pinned) {
+  if (kind == memory_kind::host) return std::free(memory);
+  const relaxed_capture relaxed;
+  if (kind == memory_kind::pinned) {
     static_cast<void>(CUMPI_TRY_CUDA(cudaFreeHost, memory));
   } else {
     static_cast<void>(CUMPI_TRY_CUDA(cudaFree, memory));
@@ -183,7 +203,10 @@ inline void destroy_stream(stream_handle stream) noexcept {
   static_cast<void>(CUMPI_TRY_CUDA(cudaStreamDestroy, stream));
 }
 
-inline void synchronize(stream_handle stream) { CUMPI_CALL_CUDA(cudaStreamSynchronize, stream); }
+inline void synchronize(stream_handle stream) {
+  const relaxed_capture relaxed;
+  CUMPI_CALL_CUDA(cudaStreamSynchronize, stream);
+}
 
 inline bool is_capturing(stream_handle stream) {
 #ifdef CUMPI_HOST_ONLY
@@ -202,24 +225,6 @@ inline void ignore_captures_of_other_threads() {
   CUMPI_CALL_CUDA(cudaThreadExchangeStreamCaptureMode, &mode);
 #endif
 }
-
-/// Lets this thread allocate and query for a scope, even while it captures a graph itself.
-class relaxed_capture {
- public:
-  relaxed_capture() { exchange(); }
-  relaxed_capture(const relaxed_capture&) = delete;
-  relaxed_capture& operator=(const relaxed_capture&) = delete;
-  ~relaxed_capture() { exchange(); }
-
- private:
-#ifdef CUMPI_HOST_ONLY
-  static void exchange() {}
-#else
-  void exchange() { cuda_succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }
-
-  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
-#endif
-};
 
 CUMPI_COLD inline event_handle create_event() {
   event_handle event = nullptr;
@@ -240,6 +245,7 @@ inline bool event_is_done(event_handle event) {
 #ifdef CUMPI_HOST_ONLY
   return true;
 #else
+  const relaxed_capture relaxed;
   return cuda_is_done(cudaEventQuery(event), "cudaEventQuery");
 #endif
 }
@@ -255,6 +261,7 @@ inline bool try_export(std::byte* allocation, ipc_handle& handle) {
 
 /// Maps another process's allocation for the current device. Null where IPC is unavailable.
 inline std::byte* try_import(const ipc_handle& handle) {
+  const relaxed_capture relaxed;
   void* memory = nullptr;
   const bool opened = CUMPI_TRY_CUDA(cudaIpcOpenMemHandle, &memory, reinterpret_cast<const cudaIpcMemHandle_t&>(handle),
                                      cudaIpcMemLazyEnablePeerAccess);
