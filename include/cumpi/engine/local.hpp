@@ -9,6 +9,7 @@ namespace cumpi::detail {
 
 inline void pack_and_wait(call_site call, direction way, const region& data, const region& packed) {
   if (!data.where.on_device() && !packed.where.on_device()) return pack_either_way(way, data, 0, packed, nullptr);
+  follow_current_gpu(data.where);
   if (data.where.on_device()) wait_for_default_stream(call, data.where.device);
   if (packed.where.on_device()) wait_for_default_stream(call, packed.where.device);
   const held lock(engine().mutex);
