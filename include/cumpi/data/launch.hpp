@@ -23,6 +23,16 @@ __global__ void for_each_index(const CUMPI_GRID_CONSTANT Body body, std::size_t 
   for (std::size_t i = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += threads) body(i);
 }
 
+template <class Body>
+auto kernel_for() {
+  void (*const kernel)(Body, std::size_t) = &for_each_index<Body>;
+#if defined(__NVCC__) && CUDART_VERSION < 13000
+  return reinterpret_cast<const void*>(kernel);  // early CUDA 12 takes no function pointer
+#else
+  return kernel;
+#endif
+}
+
 /// Enqueues body(0) to body(count - 1), in no order, on a stream of the current device.
 template <class Body>
 void launch(stream_handle stream, std::size_t count, const Body& body) {
@@ -32,7 +42,7 @@ void launch(stream_handle stream, std::size_t count, const Body& body) {
   constexpr std::size_t max_blocks = std::size_t{1} << 20U;
   const std::size_t blocks = (count + threads - 1) / threads;
   void* arguments[] = {const_cast<Body*>(&body), &count};
-  CUMPI_CALL_CUDA(cudaLaunchKernel, &for_each_index<Body>,
+  CUMPI_CALL_CUDA(cudaLaunchKernel, kernel_for<Body>(),
                   dim3(static_cast<unsigned>(blocks < max_blocks ? blocks : max_blocks)), dim3(threads), arguments, 0,
                   stream);
 }
@@ -41,7 +51,7 @@ void launch(stream_handle stream, std::size_t count, const Body& body) {
 template <class Body>
 bool try_load() {
   cudaFuncAttributes attributes{};
-  return CUMPI_TRY_CUDA(cudaFuncGetAttributes, &attributes, &for_each_index<Body>);
+  return CUMPI_TRY_CUDA(cudaFuncGetAttributes, &attributes, kernel_for<Body>());
 }
 
 }  // namespace cumpi::detail

@@ -68,7 +68,7 @@ CUMPI_OUTLINE inline int run_in_engine(const collective& c, MPI_Request* request
 
 CUMPI_OUTLINE inline void check_fully(const collective& c) {
   comm_state comm(c.comm);
-  static_cast<void>(shape(c, comm));
+  [[maybe_unused]] const shape checked(c, comm);
 }
 
 inline bool looks_fine(const operand& buffer) {

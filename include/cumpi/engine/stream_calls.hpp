@@ -51,7 +51,7 @@ CUMPI_OUTLINE inline void stream_exchange(call_site call, const stream_queue& qu
     exchange_without_nccl(call, queue, batch, sends ? &out : nullptr, dest, receives ? &in : nullptr, source);
     return batch.end(call);
   }
-  const array_ref nothing;
+  const array_ref nothing{};
   const stream_array sent(call, "the send buffer", queue, sends ? out : nothing);
   const stream_array room(call, "the receive buffer", queue, receives ? in : nothing);
   const std::byte* const from = batch.input(call, queue, sent);
@@ -77,7 +77,7 @@ class stream_collective {
                                   bool writes)
       : comm(queue.crew->nccl), stream(queue.stream), call_(call), queue_(queue) {
     const bool shared = data.in.in_place() || (writes && data.in.same_as(data.out));
-    const array_ref nothing;
+    const array_ref nothing{};
     const stream_array input(call, "the input", queue, reads && !shared ? data.in : nothing);
     const stream_array output(call, "the output", queue, writes || (reads && shared) ? data.out : nothing);
     if (writes && !data.out.in_place()) out = batch_.output(call, queue, output, reads && shared);

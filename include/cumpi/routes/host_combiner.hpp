@@ -69,12 +69,14 @@ class host_combiner {
 
   template <class T, reduction What>
   static void run(std::byte* out, const std::byte* a, const std::byte* b, std::size_t bytes) {
-    typedef T several __attribute__((vector_size(16)));  // NOLINT(modernize-use-using): an alias loses the attribute
     std::size_t at = 0;
+#ifndef __CUDA_ARCH__  // nvcc 12.0's device pass crashes on vector types, though it never runs this
+    typedef T several __attribute__((vector_size(16)));  // NOLINT(modernize-use-using): an alias loses the attribute
     for (; at + 2 * sizeof(several) <= bytes; at += 2 * sizeof(several)) {
       combine_one<several, What>(out, a, b, at);
       combine_one<several, What>(out, a, b, at + sizeof(several));
     }
+#endif
     for (; at < bytes; at += sizeof(T)) combine_one<T, What>(out, a, b, at);
   }
 
