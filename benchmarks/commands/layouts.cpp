@@ -79,7 +79,7 @@ void run_layouts(const options& chosen, journal& log) {
       {"across nodes", first_rank_of_each_node(log.run.machine)}};
   for (const auto& [scope, members] : scopes) {
     const group ranks(members);
-    if (ranks.size() < 2) log.skip(scope, "it needs two ranks placed so");
+    if (ranks.size() < 2) log.skip(scope, "the job has no two such ranks");
     if (ranks.size() < 2 || !ranks.is_member()) continue;
     for (const memory_kind memory : memories_to_run(chosen, log)) {
       for (const std::size_t edge : tile_edges(chosen)) time_tiles(chosen, log, ranks, scope, memory, edge);

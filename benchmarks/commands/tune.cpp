@@ -24,6 +24,10 @@ const cumpi::detail::tunable& tunable_for(threshold value) {
 
 std::string bytes_text(std::size_t bytes) { return bytes == SIZE_MAX ? "unlimited" : std::to_string(bytes); }
 
+bool is_clearly_faster(const result& one, const result& other) {
+  return one.seconds.median * std::max(clear_gain, noise_between(one, other)) < other.seconds.median;
+}
+
 /// A ping-pong, or the collective of that name.
 struct workload {
   const group& ranks;
@@ -87,7 +91,7 @@ class tuner {
  private:
   void share() {
     group::world().rest();
-    tuned_ = group::world().from(0, tuned_);
+    confirmed_ = tuned_ = group::world().from(0, tuned_);
   }
 
   /// `variants` makes the methods to compare from the workload's own.
@@ -119,7 +123,8 @@ class tuner {
       const std::vector<result> results = time(work, bytes, name, [&](const method& way) {
         return std::vector{with_thresholds("below it", all_small, way), with_thresholds("above it", all_large, way)};
       });
-      duels.push_back({bytes, results[0].seconds.median, results[1].seconds.median});
+      const bool is_tie = !is_clearly_faster(results[0], results[1]) && !is_clearly_faster(results[1], results[0]);
+      duels.push_back({bytes, results[0].seconds.median, results[is_tie ? 0 : 1].seconds.median});
       routes_differ = routes_differ || results[0].route != results[1].route;
     }
     if (!routes_differ) return log_.skip(name, "only one route serves these ranks");
@@ -152,14 +157,35 @@ class tuner {
       return methods;
     });
     const auto best = std::min_element(results.begin(), results.end(), is_faster);
-    if (best->seconds.median * clear_gain < find_method(results, size_text(thresholds().*value))->seconds.median) {
+    if (is_clearly_faster(*best, *find_method(results, size_text(thresholds().*value)))) {
       tuned_.*value = chunks[static_cast<std::size_t>(best - results.begin())];
     }
     measured_.push_back(value);
   }
 
-  /// At sizes between those that were measured.
+  /// Takes this workload's changes back if they lose to the default anywhere.
   void verify(const workload& work, const std::string& scope) {
+    std::vector<std::vector<result>> checks = check(work, scope);
+    const auto loses = [](const std::vector<result>& results) { return is_clearly_faster(results[1], results[0]); };
+    if (has_changed() && std::any_of(checks.begin(), checks.end(), loses)) {
+      log_.out.line("  The change did not hold, so the default stays.");
+      tuned_ = confirmed_;
+      checks = check(work, scope);
+    }
+    for (const std::vector<result>& results : checks) {
+      over_default_.add(results.data(), &results[has_changed() ? 1 : 0]);
+      over_forced_.add(results.data(), &*std::min_element(results.begin() + 2, results.end(), is_faster));
+    }
+  }
+
+  [[nodiscard]] bool has_changed() const {
+    return std::any_of(measured_.begin(), measured_.end(),
+                       [this](threshold value) { return tuned_.*value != confirmed_.*value; });
+  }
+
+  /// Tuned, default and forced routes, at sizes between those that were measured.
+  std::vector<std::vector<result>> check(const workload& work, const std::string& scope) {
+    std::vector<std::vector<result>> checks;
     const std::string test = scope.empty() ? work.name : work.name + (" " + scope);
     side_by_side rows(log_.out, fmt::format("check of {}, {} memory: µs", test, cumpi::detail::name_of(work.memory)),
                       {"size", 8});
@@ -176,14 +202,15 @@ class tuner {
         return methods;
       });
       rows.row(size_text(bytes), results, microseconds, &results[1]);
-      over_default_.add(results.data(), &results[1]);
-      over_forced_.add(results.data(), &*std::min_element(results.begin() + 2, results.end(), is_faster));
+      checks.push_back(results);
     }
+    return checks;
   }
 
   const options& chosen_;
   journal& log_;
   thresholds tuned_;
+  thresholds confirmed_;  // as they stood before the current workload
   std::vector<threshold> measured_;
   bool has_tuned_messages_ = false;
   speedups over_default_;

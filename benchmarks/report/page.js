@@ -1,7 +1,7 @@
 "use strict";
 
 // cuMPI's methods are blue or green and solid; what they are compared with is warm and dashed.
-const ours = { "typed API": "#1f5fbf", "cuMPI_ calls": "#2aa1d6", "drop-in": "#7a5bd0", "on(stream)": "#1b9e77", "halo plan": "#1f5fbf" };
+const ours = { "typed API": "#1f5fbf", "cuMPI_ calls": "#2aa1d6", "drop-in": "#7a5bd0", "on(stream)": "#1b9e77", "halo plan": "#1f5fbf", tuned: "#1f5fbf" };
 const warm = ["#d95f02", "#8c564b", "#c9a100", "#d6336c", "#666666"];
 
 function add(parent, tag, text, className) {
@@ -51,8 +51,8 @@ function curve(draw, title, rows, unit, valueOf, scale) {
     x: points.map((row) => row.bytes),
     y: points.map(valueOf),
     text: points.map((row) => plain(`${sizeText(row.bytes)}, route ${row.route}`)),
-    hovertemplate: `%{y:.3~g} ${unit}<br>%{text}`,
-    error_y: { array: points.map((row) => valueOf(row) * row.seconds.spread), thickness: 1, width: 2 },
+    hovertemplate: `%{y:.3~r} ${unit}<br>%{text}`,
+    error_y: { array: points.map((row) => valueOf(row) * Math.min(row.seconds.spread, 0.9)), thickness: 1, width: 2 },
     mode: "lines+markers",
     line: { color: colour, dash: own ? "solid" : "dash" },
   }));
@@ -71,6 +71,8 @@ function bars(draw, title, rows, unit, labelOf, valueOf, axis = {}) {
     x: points.map((row) => plain(labelOf(row))),
     y: points.map(valueOf),
     text: points.map((row) => figure(valueOf(row))),
+    textposition: "outside",
+    cliponaxis: false,
     marker: { color: colour },
   }));
   draw(title, traces, { xaxis: { type: "category" }, yaxis: { title: { text: unit }, ...axis } });
@@ -106,7 +108,7 @@ function heatMaps(results, draw) {
         colorscale: "Viridis",
         reversescale: test === "latency",
         colorbar: { title: { text: unit }, thickness: 12 },
-        texttemplate: rows.length <= 256 ? "%{z:.3~g}" : "",
+        texttemplate: rows.length <= 256 ? "%{z:.3~r}" : "",
       };
       draw(`${test}, ${method}`, [trace], { showlegend: false, xaxis: axis("to"), yaxis: { ...axis("from"), autorange: "reversed" } });
     }
@@ -179,7 +181,7 @@ function addRun(run, index) {
       legend: { orientation: "h", y: 1, yanchor: "bottom" },
       ...layout,
       xaxis: { automargin: true, ...layout.xaxis },
-    }, { responsive: true, displaylogo: false });
+    }, { responsive: true, displayModeBar: false });
   };
   (views.get(run.command) ?? curves)(run.results, draw, section);
 }

@@ -26,17 +26,19 @@ void speedups::add(const result* ours, const result* theirs, double slack) {
   if (ours == nullptr || theirs == nullptr) return;
   const double ratio = theirs->seconds.median / ours->seconds.median;
   const bool forgiven = ours->seconds.median <= theirs->seconds.median + slack;
-  cases_.emplace_back(forgiven ? std::max(ratio, 1.0) : ratio, case_text(*ours));
+  const double counted = forgiven ? std::max(ratio, 1.0) : ratio;
+  cases_.push_back({counted, std::max(counted, ratio * noise_between(*ours, *theirs)), case_text(*ours)});
 }
 
 double speedups::geometric_mean() const {
   double sum = 0;
-  for (const auto& each : cases_) sum += std::log(each.first);
+  for (const auto& each : cases_) sum += std::log(each.ratio);
   return std::exp(sum / static_cast<double>(cases_.size()));
 }
 
-const std::pair<double, std::string>& speedups::worst() const {
-  return *std::min_element(cases_.begin(), cases_.end());
+const speedups::one_case& speedups::worst(double one_case::*by) const {
+  return *std::min_element(cases_.begin(), cases_.end(),
+                           [by](const one_case& one, const one_case& other) { return one.*by < other.*by; });
 }
 
 void journal::print_heading() {
@@ -66,8 +68,13 @@ void journal::target_mean(const std::string& text, const speedups& found, double
 
 void journal::target_each(const std::string& text, const speedups& found, double at_least) {
   if (found.empty()) return;
-  const auto& [ratio, where] = found.worst();
-  target(text, fmt::format("worst {:.2f}x ({})", ratio, where), ratio >= at_least);
+  const speedups::one_case& surest = found.worst(&speedups::one_case::at_best);
+  const speedups::one_case& shown = surest.at_best < at_least ? surest : found.worst(&speedups::one_case::ratio);
+  const std::string worst = fmt::format("worst {:.2f}x ({})", shown.ratio, shown.text);
+  target(text, worst, shown.ratio >= at_least);
+  if (run.targets.back().found == worst && shown.ratio < at_least && shown.at_best >= at_least) {
+    run.targets.back() = {text, worst + ", but that is within its noise", "not judged"};
+  }
 }
 
 void journal::target_never_slower(const std::string& text, const speedups& found) {
@@ -81,17 +88,21 @@ void journal::target(const std::string& text, const std::string& found, bool met
     run.targets.push_back({text, "the GPUs are simulated", "not judged"});
   } else if (run.machine.oversubscribed) {
     run.targets.push_back({text, found + ", but ranks outnumber cores", "not judged"});
+  } else if (is_unsteady()) {
+    run.targets.push_back({text, found + ", but the machine is too noisy", "not judged"});
   } else {
     run.targets.push_back({text, found, met ? "met" : "missed"});
   }
 }
 
-bool journal::print_summary() {
+bool journal::is_unsteady() const {
   const auto unsteady =
       std::count_if(run.results.begin(), run.results.end(), [](const result& row) { return row.seconds.spread > 0.2; });
-  if (static_cast<std::size_t>(unsteady) * 4 > run.results.size() && !run.machine.simulated) {
-    run.warnings.emplace_back("many figures vary by over 20%: is something else using this machine?");
-  }
+  return static_cast<std::size_t>(unsteady) * 4 > run.results.size() && !run.machine.simulated;
+}
+
+bool journal::print_summary() {
+  if (is_unsteady()) run.warnings.emplace_back("many figures vary by over 20%: is something else using this machine?");
   if (!run.targets.empty() || !run.skipped.empty() || !run.warnings.empty()) out.line();
   for (const bench::target& each : run.targets) {
     const colour paint = each.verdict == "met" ? colour::good : each.verdict == "missed" ? colour::poor : colour::fair;

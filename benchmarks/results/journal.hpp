@@ -26,6 +26,11 @@ inline constexpr const char* peer_copy = "CUDA peer copy";
 /// Null if that method is not among them.
 const result* find_method(const std::vector<result>& results, const std::string& method);
 
+/// The factor within which two medians cannot be told apart.
+inline double noise_between(const result& one, const result& other) {
+  return 1 + one.seconds.spread + other.seconds.spread;
+}
+
 /// How many times faster one method is than another, case by case.
 class speedups {
  public:
@@ -33,10 +38,16 @@ class speedups {
   void add(const result* ours, const result* theirs, double slack = 0);
   [[nodiscard]] bool empty() const { return cases_.empty(); }
   [[nodiscard]] double geometric_mean() const;
-  [[nodiscard]] const std::pair<double, std::string>& worst() const;
+
+  struct one_case {
+    double ratio;
+    double at_best;  // giving it the benefit of both spreads
+    std::string text;
+  };
+  [[nodiscard]] const one_case& worst(double one_case::*by) const;
 
  private:
-  std::vector<std::pair<double, std::string>> cases_;
+  std::vector<one_case> cases_;
 };
 
 class journal {
@@ -59,6 +70,9 @@ class journal {
 
   run_record run;
   terminal out;
+
+ private:
+  [[nodiscard]] bool is_unsteady() const;
 };
 
 }  // namespace bench
