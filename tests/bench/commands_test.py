@@ -1,0 +1,182 @@
+"""Every measuring command of cumpi-bench, with tiny sizes."""
+
+from __future__ import annotations
+
+import csv
+import unittest
+
+from bench_case import QUICK, BenchCase, Record, values_of
+
+FRONT_ENDS = {"typed API", "cuMPI_ calls", "drop-in"}
+COLLECTIVES = "barrier,allreduce,reduce,bcast,allgather,alltoall,reduce_scatter"
+SMALL_MODEL = f"overlap {QUICK} --ie 7 --je 5 --ke 2"
+SMALL_TILES = f"layouts {QUICK} --matrix-size 9 --block-size 4"
+
+
+def skipped(run: Record) -> set[str]:
+    return values_of(run["skipped"], "what")
+
+
+class OnHost(BenchCase):
+    def test_bandwidth(self) -> None:
+        run = self.record(
+            f"bandwidth {QUICK} --min-bytes 1 --max-bytes 3k --factor 64 --peer 2 --csv a.csv", "--ranks=3"
+        )
+        rows = run["results"]
+        self.assertEqual(values_of(rows, "test"), {"overhead", "latency", "one-way", "two-way"})
+        self.assertEqual(values_of(rows, "bytes", test="one-way"), {1, 64, 3072})
+        self.assertEqual(values_of(rows, "method"), FRONT_ENDS | {"plain MPI"})
+        self.assertEqual(skipped(run), {"device memory"})
+        last = rows[-1]
+        self.assertAlmostEqual(last["values"]["gb_per_s"], 3072 / last["seconds"]["median"] / 1e9)
+        with open(self.folder / "a.csv", encoding="utf-8", newline="") as file:
+            lines = list(csv.DictReader(file))
+        self.assertEqual(
+            [(each["method"], int(each["bytes"])) for each in lines], [(r["method"], r["bytes"]) for r in rows]
+        )
+        self.assertEqual(values_of(lines, "mpi"), {run["machine"]["mpi"]})
+
+    def test_one_rank_skips_what_needs_two(self) -> None:
+        self.assertIn("latency and bandwidth", skipped(self.record(f"bandwidth {QUICK}", "--ranks=1")))
+        self.assertIn("strided messages", skipped(self.record(f"strided {QUICK}", "--ranks=1")))
+
+    def test_collectives(self) -> None:
+        rows = self.record(
+            f"collectives {QUICK} --max-bytes 5000 --factor 100 --collective {COLLECTIVES}", "--ranks=3"
+        )["results"]
+        self.assertEqual(values_of(rows, "test"), set(COLLECTIVES.split(",")))
+        self.assertEqual(values_of(rows, "bytes", test="alltoall"), {12, 804, 5004})
+        allreduce = [row["values"] for row in rows if row["test"] == "allreduce"][-1]
+        self.assertAlmostEqual(allreduce["busbw"], allreduce["algbw"] * 4 / 3)
+
+    def test_overlap(self) -> None:
+        for order, ranks in (("", 4), ("--sync", 1), ("--inorder", 3)):
+            rows = self.record(f"{SMALL_MODEL} --nh 3 -n 5 {order}", f"--ranks={ranks}")["results"]
+            self.assertEqual({row["seconds"]["iterations"] for row in rows}, {5})
+            self.assertEqual(len(values_of(rows, "method", test="both")), 3)
+            for row in rows:
+                self.assertEqual(0 <= row["values"].get("overlap_percent", -1) <= 100, row["test"] == "both")
+        self.assertEqual(values_of(self.record(f"{SMALL_MODEL} --nocomm")["results"], "test"), {"compute"})
+        thin = self.record(f"overlap {QUICK} --ie 1 --je 2 --ke 1 --nocomp")
+        self.assertEqual(values_of(thin["results"], "test"), {"communication"})
+
+    def test_halo(self) -> None:
+        run = self.record(f"halo {QUICK} --edge 2,5 --width 1,3", "--ranks=3")
+        self.assertEqual(len(values_of(run["results"], "shape")), 9)
+        self.assertEqual(
+            values_of(run["results"], "method"), {"halo plan", "packed, plain MPI", "26 subarrays", "six slabs"}
+        )
+        self.assertIn("width 3 on 2^3", skipped(run))
+
+    def test_strided(self) -> None:
+        rows = self.record(f"strided {QUICK} --block 8,24 --bytes 6K")["results"]
+        self.assertEqual(values_of(rows, "shape"), {"6 KiB in 8 B blocks", "6 KiB in 24 B blocks"})
+        self.assertEqual(values_of(rows, "method"), FRONT_ENDS | {"MPI vector type"})
+
+    def test_matrix(self) -> None:
+        rows = self.record(f"matrix {QUICK} --bytes 1K", "--ranks=3")["results"]
+        self.assertEqual(len(rows), 3 * 3 * 3 * 2)
+        self.assertEqual(len({(row["values"]["from_rank"], row["values"]["to_rank"]) for row in rows}), 9)
+
+    def test_layouts(self) -> None:
+        for letter, size in (("s", 4), ("Z", 16)):
+            rows = self.record(f"{SMALL_TILES} --type {letter}", "--ranks=3 --nodes=2")["results"]
+            self.assertEqual(values_of(rows, "bytes"), {16 * size})
+            cases = 2 * (4 * 4 + 2 * 2)
+            self.assertEqual(len({(row["test"], row["shape"]) for row in rows}), cases)
+            self.assertEqual(
+                [sum(row["values"][mark] for row in rows) for mark in ("default", "winner")], [cases, cases]
+            )
+        growing = self.record(f"layouts {QUICK} --max-bytes 13K --matrix-size 50 --test p2p")
+        self.assertEqual(values_of(growing["results"], "bytes"), {8 * 8 * 8, 32 * 32 * 8, 40 * 40 * 8})
+
+    def test_info(self) -> None:
+        run = self.record("info", "--ranks=4 --nodes=2")
+        self.assertEqual([rank["node"] for rank in run["machine"]["ranks"]], [0, 0, 1, 1])
+        self.assertEqual(len(run["routes"]), 6 * 3)
+        self.assertEqual(values_of(run["routes"], "route"), {"mpi"})
+
+    def test_help_comes_once_with_examples(self) -> None:
+        for command in ("", "overlap"):
+            self.assertEqual(self.output(f"{command} --help").count("Examples:"), 1)
+
+    def test_bad_options(self) -> None:
+        for arguments, message in (
+            ("", "command is required"),
+            ("bandwith", "bandwith"),
+            ("bandwidth --max-bytes 3X", "--max-bytes"),
+            ("bandwidth --min-bytes 0", "--min-bytes"),
+            ("bandwidth --min-bytes 2M --max-bytes 1M", "larger than --max-bytes"),
+            ("bandwidth --peer 2", "the last rank is 1"),
+            ("bandwidth --json nowhere/a.json", "cannot write nowhere/a.json"),
+            ("overlap --ie -4", "--ie"),
+            ("overlap --nocomm --nocomp", "excludes"),
+            ("strided --block 12", "multiple of 8"),
+            ("layouts --matrix-size 8 --block-size 9", "larger than --matrix-size"),
+        ):
+            with self.subTest(arguments):
+                self.assert_refused(arguments, message)
+
+
+class OnSimulator(BenchCase):
+    backend = "sim"
+
+    def test_bandwidth(self) -> None:
+        rows = self.record(f"bandwidth {QUICK} --min-bytes 512 --max-bytes 512K --factor 32 --window 2")["results"]
+        for size, route in ((512, "staged"), (16 << 10, "peer"), (512 << 10, "nccl")):
+            self.assertEqual(
+                values_of(rows, "route", method="drop-in", memory="device", test="latency", bytes=size), {route}
+            )
+        others = {"route staged", "on(stream)", "raw NCCL", "staged by hand"}
+        self.assertEqual(values_of(rows, "method", memory="device"), FRONT_ENDS | others)
+        self.assertEqual(values_of(rows, "route", method="route staged"), {"staged"})
+
+    def test_a_shared_gpu_has_no_nccl(self) -> None:
+        run = self.record(
+            f"bandwidth {QUICK} --min-bytes 64K --max-bytes 64K --window 2 --memory pinned,managed", "--gpus=1"
+        )
+        self.assertEqual(skipped(run), {"on(stream) and raw NCCL", "CUDA-aware MPI"})
+
+    def test_collectives(self) -> None:
+        arguments = f"collectives {QUICK} --memory device --max-bytes 300K --factor 100000 --collective {COLLECTIVES}"
+        rows = self.record(arguments, "--ranks=3")["results"]
+        self.assertEqual(len(rows), 6 * 2 * 6)
+        small, large = (row["route"] for row in rows if (row["method"], row["test"]) == ("typed API", "allreduce"))
+        self.assertIn("staged", small)
+        self.assertEqual(large, "nccl")
+
+    def test_halos_and_strides(self) -> None:
+        for order in ("", "--inorder"):
+            self.assertEqual(values_of(self.record(f"{SMALL_MODEL} {order}")["results"], "memory"), {"device"})
+        self.assertEqual(len(self.record(f"halo {QUICK} --memory device --edge 4 --width 2")["results"]), 3 * 2)
+        rows = self.record(f"strided {QUICK} --memory device --block 16 --bytes 32K")["results"]
+        self.assertEqual(values_of(rows, "method", test="pack"), {"cuMPI_ calls", "hand-written kernel"})
+
+    def test_two_ranks_cover_all_gpus(self) -> None:
+        rows = self.record(f"matrix {QUICK} --bytes 16K", "--gpus=3")["results"]
+        self.assertEqual(values_of(rows, "method"), {"typed API", "staged by hand", "CUDA peer copy"})
+        self.assertEqual(len({(row["values"]["from_gpu"], row["values"]["to_gpu"]) for row in rows}), 9)
+        (self.folder / "traffic.csv").write_text("from,to,bytes\n0,2,1000\n")
+        self.assertIn("simulated", self.output("place --matrix run.json --traffic traffic.csv"))
+
+    def test_layouts(self) -> None:
+        rows = self.record(f"{SMALL_TILES} --type c --test p2p,reduce,allreduce-in-place")["results"]
+        buffers = {"default", "via host", "via pinned", "via device"}
+        self.assertEqual(values_of(rows, "method", memory="host"), buffers | {"plain MPI"})
+        self.assertEqual(
+            values_of(rows, "method", memory="device"), buffers | {"route nccl", "route peer", "route staged"}
+        )
+        self.assertEqual(values_of(rows, "route", method="route peer", test="p2p"), {"peer"})
+
+    def test_info(self) -> None:
+        run = self.record("info", "--ranks=3 --gpus=2")
+        self.assertEqual(values_of(run["routes"], "route", to=1, bytes=1 << 20), {"nccl"})
+        self.assertIn("both ends are on one GPU", values_of(run["routes"], "reason", to=2))
+        self.assertTrue(any("ranks 0, 2 share a GPU" in warning for warning in run["warnings"]))
+        self.assertNotIn("IPC", " ".join(run["warnings"]))
+        without_ipc = self.record("info", "--env=CUMPI_SIM_FAIL=cudaIpcOpenMemHandle")
+        self.assertIn("IPC is unavailable between ranks 0-1", " ".join(without_ipc["warnings"]))
+
+
+if __name__ == "__main__":
+    unittest.main()
