@@ -115,6 +115,31 @@ TEST_CASE("A struct of absolute addresses travels from and to MPI_BOTTOM", "[dat
   }
 }
 
+TEST_CASE("Absolute addresses may join host and device memory", "[datatypes]") {
+  const ring world;
+  for (const memory first_kind : {memory::pageable, default_memory()}) {
+    for (const int count : {tiny, large}) {
+      CAPTURE(first_kind, count);
+      // Parts of equal length, which look like one strided array.
+      ints parts[2][2] = {{filled(count, world.me, first_kind), filled(count, world.me + 1)},
+                          {fresh(count, first_kind), fresh(count)}};
+      MPI_Datatype types[2];
+      for (const int side : {0, 1}) {
+        MPI_Aint at[2];
+        for (const int part : {0, 1}) cuMPI_Get_address(parts[side][part].data(), &at[part]);
+        cuMPI_Type_create_hindexed_block(2, count, at, MPI_INT, &types[side]);
+        cuMPI_Type_commit(&types[side]);
+      }
+      cuMPI_Sendrecv(MPI_BOTTOM, 1, types[0], world.next, 0, MPI_BOTTOM, 1, types[1], world.previous, 0, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
+      CHECK((holds(parts[1][0], world.previous) && holds(parts[1][1], world.previous + 1)));
+      cuMPI_Bcast(MPI_BOTTOM, 1, types[0], 0, MPI_COMM_WORLD);
+      CHECK((holds(parts[0][0], 0) && holds(parts[0][1], 1)));
+      for (MPI_Datatype& type : types) cuMPI_Type_free(&type);
+    }
+  }
+}
+
 TEST_CASE("Only the root of a collective has a derived type", "[datatypes]") {
   const ring world;
   const bool root = world.me == 0;

@@ -123,17 +123,20 @@ CUMPI_COLD inline void pack_without_kernel(const packing& job, int device, strea
     }
   }
   struct engine_sink final : box_sink {
-    explicit engine_sink(stream_handle on) : queue(on) {}
+    engine_sink(stream_handle on, bool apart) : queue(on), allocations_differ(apart) {}
     void copy(const std::byte* from, std::byte* to, const copy_shape& shape) override {
-      copy_without_kernel(from, to, shape, queue);
+      allocations_differ ? copy_block_by_block(from, to, shape, queue) : copy_without_kernel(from, to, shape, queue);
     }
     stream_handle queue;
-  } sink(stream);
+    bool allocations_differ;
+  } sink(stream, job.data.where.scattered || (job.data.where.on_device() &&
+                                              allocation_at(job.data.first).end < job.data.first + job.data.span));
   job.walk(sink);
 }
 
 inline bool kernel_reaches(location memory, int device) {
-  return memory.kind != memory_kind::host && (memory.kind != memory_kind::device || memory.device == device);
+  return memory.kind != memory_kind::host && !memory.scattered &&
+         (memory.kind != memory_kind::device || memory.device == device);
 }
 
 CUMPI_OUTLINE inline void pack_either_way(direction way, const region& data, std::size_t offset, const region& packed,

@@ -119,4 +119,14 @@ CUMPI_COLD inline void copy_without_kernel(const std::byte* from, std::byte* to,
   pitched_copy(shape).enqueue(from, to, stream);
 }
 
+/// For blocks in different allocations, which one pitched copy may not span.
+CUMPI_COLD inline void copy_block_by_block(const std::byte* from, std::byte* to, const copy_shape& shape,
+                                           stream_handle stream, int axes = box::max_axes) {
+  if (axes == 0) return copy_async(to, from, shape.block, stream);
+  const copy_axis& along = shape.axes[axes - 1];
+  for (std::ptrdiff_t i = 0; i < static_cast<std::ptrdiff_t>(along.count); ++i) {
+    copy_block_by_block(from + i * along.from_stride, to + i * along.to_stride, shape, stream, axes - 1);
+  }
+}
+
 }  // namespace cumpi::detail

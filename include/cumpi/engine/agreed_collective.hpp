@@ -108,7 +108,8 @@ class agreed_collective final : public collective_operation, launchable, public 
     agreed_.ticket = comm.leader == all.ranks.rank ? ++all.collectives_led : 0;
     agreed_.bytes = local.bytes();
     agreed_.any_on_device = local.uses_device();
-    agreed_.any_elsewhere = (local.send.bytes > 0 && (send_gpu == nullptr || send_gpu != device_)) ||
+    agreed_.any_elsewhere = local.send.where.scattered || local.recv.where.scattered ||
+                            (local.send.bytes > 0 && (send_gpu == nullptr || send_gpu != device_)) ||
                             (local.recv.bytes > 0 && (recv_gpu == nullptr || recv_gpu != device_));
     agreed_.any_busy = all.urgent > 0;
     agreed_.any_without_fold = c.reduces() && !folds_on_device_;

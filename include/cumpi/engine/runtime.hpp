@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "../data/absolute_addresses.hpp"
 #include "../routes/lanes.hpp"
 #include "../routes/nccl.hpp"
 #include "comm_state.hpp"
@@ -111,7 +112,13 @@ inline void follow_current_gpu(location where) {
 /// Describes a buffer and finds out where it lives.
 inline region resolve(call_site call, const char* argument, const void* buffer, MPI_Count count, MPI_Datatype type) {
   region data = count == 0 ? dense_region(displaced(buffer, 0), 0, {}) : entry.describe(buffer, count, type);
-  data.where = locate_checked(call, argument, data.first, data.span, data.dense());
+  if (buffer == MPI_BOTTOM && !data.dense()) {
+    location_survey survey;
+    survey.add(data);
+    data.where = survey.result();
+  } else {
+    data.where = locate_checked(call, argument, data.first, data.span, data.dense());
+  }
   follow_current_gpu(data.where);
   return data;
 }

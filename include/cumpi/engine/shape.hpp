@@ -36,6 +36,8 @@ struct side : operand {
       fail_in(call.name, MPI_ERR_ARG, "an array of counts, displacements or types for %s is a null pointer", buffer);
     }
     bool dense = !varied;
+    const bool absolute = data == MPI_BOTTOM && engine_runs();
+    location_survey survey;
     for (int index = 0; index < parts(); ++index) {
       const MPI_Count length = varied ? counts[index] : count;
       check_count(call, count_name, length);
@@ -49,8 +51,9 @@ struct side : operand {
       span = static_cast<std::size_t>(end - first);
       bytes += piece.bytes;
       dense = dense && piece.dense();
+      if (absolute) survey.add(piece);
     }
-    if (engine_runs()) where = locate_checked(call, buffer, first, span, dense);
+    if (engine_runs()) where = absolute ? survey.result() : locate_checked(call, buffer, first, span, dense);
   }
 
  private:

@@ -33,6 +33,7 @@ using event_handle = CUevent_st*;
 struct location {
   memory_kind kind = memory_kind::host;
   int device = -1;
+  bool scattered = false;  ///< Parts are on the host or on another GPU, so only copies can reach it all.
 
   /// Whether only CUDA may touch it. Managed memory counts, since kernels may be using it.
   [[nodiscard]] bool on_device() const { return kind == memory_kind::device || kind == memory_kind::managed; }
