@@ -175,7 +175,7 @@ class agreed_collective final : public collective_operation, launchable, public 
     if (carrier != nullptr && carrier->state == availability::no) carrier = nullptr;
     const bool by_peer =
         stays_on_device() && comm.within_node && engine().ranks.options.allows_peer() && agreed_.any_without_fold == 0;
-    if (carrier == nullptr && !by_peer && verdict_ != nullptr) {
+    if (carrier == nullptr && !by_peer && verdict_ != nullptr && !mpi_may_hang_in(c)) {
       // A rank that blocks in MPI cannot join an NCCL launch, and a peer that has launched may be stuck in cudaFree.
       *verdict_ = agreed_.any_on_device != 0 || agreed_.any_busy != 0 ? handed_back::must_poll : handed_back::may_block;
       return false;

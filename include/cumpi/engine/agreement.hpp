@@ -59,11 +59,20 @@ struct agreement {
 };
 static_assert(sizeof(agreement) == agreement::words * sizeof(std::uint64_t));
 
+/// Open MPI's Ialltoallv and Ialltoallw in place hang when one rank has nothing to exchange, so we run those ourselves.
+inline bool mpi_may_hang_in([[maybe_unused]] const collective& c) {
+#ifdef OPEN_MPI
+  return c.kind == pattern::alltoall && c.recv.varied && c.send.data == MPI_IN_PLACE;
+#else
+  return false;
+#endif
+}
+
 /// Whether the ranks agree before this collective. They must all answer alike, from what each knows alone.
 inline bool needs_agreement(const collective& c, const shape& local, comm_state& comm) {
   const job& ranks = *process.ranks;
   if (comm.inter) return false;
-  if (!ranks.options.check) {
+  if (!ranks.options.check && !mpi_may_hang_in(c)) {
     if (!ranks.has_gpus || !ranks.options.allows_peer()) return false;
     const std::optional<std::size_t> bytes = local.common_bytes(c, comm);
     if (bytes && *bytes <= ranks.sizes.small_collective_bytes) return false;
