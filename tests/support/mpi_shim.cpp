@@ -50,7 +50,8 @@ extern "C" int PMPI_Comm_split_type(MPI_Comm comm, int type, int key, MPI_Info i
   return split_status;
 }
 
-extern "C" int MPI_Comm_split_type(MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm* result) {
+// Weak, or the drop-in would report that it has been overridden.
+extern "C" [[gnu::weak]] int MPI_Comm_split_type(MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm* result) {
   return PMPI_Comm_split_type(comm, type, key, info, result);
 }
 
