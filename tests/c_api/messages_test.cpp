@@ -50,6 +50,8 @@ TEST_CASE("Every posting order completes", "[messages]") {
       const ints out = filled(count, world.me);
       std::vector<ints> in;
       std::vector<MPI_Request> requests;
+      in.reserve(world.size);
+      requests.reserve(world.size);
       for (int rank = 0; rank < world.size; ++rank) in.push_back(fresh(count));
       for (int rank = 0; rank < world.size; ++rank) {
         requests.push_back(sends_first ? post_send(out, rank) : post_receive(in[rank], rank));
