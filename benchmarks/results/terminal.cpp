@@ -8,9 +8,34 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <utility>
 
 namespace bench {
+namespace {
+
+bool is_launcher(const std::string& name) {
+  constexpr std::array prefixes{"(mpiexec", "(mpirun", "(hydra_", "(prte", "(orte", "(slurmstepd"};
+  return std::any_of(prefixes.begin(), prefixes.end(), [&](const char* each) { return name.rfind(each, 0) == 0; });
+}
+
+/// A rank's own output tells nothing: Open MPI always gives it a terminal, and MPICH never does. So ask where the
+/// output of the outermost launcher goes.
+bool output_reaches_terminal() {
+  int writer = getpid();
+  for (int process = getppid(), parent = 0; process > 1; process = std::exchange(parent, 0)) {
+    std::string name;
+    char state = 0;
+    std::ifstream(fmt::format("/proc/{}/stat", process)) >> process >> name >> state >> parent;
+    if (is_launcher(name)) writer = process;
+  }
+  std::error_code unreadable;
+  const std::string device = std::filesystem::read_symlink(fmt::format("/proc/{}/fd/1", writer), unreadable);
+  return device.rfind("/dev/pts/", 0) == 0 || device.rfind("/dev/tty", 0) == 0;
+}
+
+}  // namespace
 
 std::string figure_text(double value) {
   const int digits = value == 0 ? 1 : static_cast<int>(std::floor(std::log10(std::abs(value)))) + 1;
@@ -27,19 +52,19 @@ std::string size_text(std::size_t bytes) {
 
 terminal::terminal(bool speaks)
     : speaks_(speaks),
-      shows_progress_(speaks && isatty(STDERR_FILENO) != 0),
-      shows_colour_(isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr) {}
+      shows_progress_(speaks && output_reaches_terminal()),
+      shows_colour_(shows_progress_ && std::getenv("NO_COLOR") == nullptr) {}
 
 void terminal::line(const std::string& text) {
   if (!speaks_) return;
-  if (std::exchange(progress_is_up_, false)) std::fputs("\r\033[K", stderr);
-  std::puts(text.c_str());
+  std::printf("%s%s\n", std::exchange(progress_is_up_, false) ? "\r\033[K" : "", text.c_str());
   std::fflush(stdout);
 }
 
 void terminal::progress(const std::string& text) {
   if (!shows_progress_) return;
-  std::fprintf(stderr, "\r\033[K%.78s", text.c_str());
+  std::printf("\r\033[K%.78s", text.c_str());
+  std::fflush(stdout);
   progress_is_up_ = true;
 }
 

@@ -39,8 +39,11 @@ int main(int argc, char** argv) {
 
   // One cosine wave around the ring of ranks. Each step damps it by a known factor.
   const double angle = 2 * M_PI / (rows * world.size());
-  const auto wave = [&](int cell) { return std::cos(angle * (world.rank() * rows + cell / columns - 1)); };
-  std::vector<double> values((rows + 2) * columns);
+  const auto wave = [&](int cell) {
+    const int global_row = world.rank() * rows + cell / columns - 1;
+    return std::cos(angle * global_row);
+  };
+  std::vector<double> values(std::size_t{rows + 2} * columns);
   for (int cell = columns; cell < (rows + 1) * columns; ++cell) values[cell] = wave(cell);
   cumpi::buffer<double> now(values);
   cumpi::buffer<double> next(values.size());

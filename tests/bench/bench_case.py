@@ -32,12 +32,12 @@ class BenchCase(unittest.TestCase):
         self.addCleanup(scratch.cleanup)
         self.folder = Path(scratch.name)
 
-    def launch(self, arguments: str, job: str = "") -> subprocess.CompletedProcess[str]:
+    def launch(self, arguments: str, job: str = "", stdout: int = subprocess.PIPE) -> subprocess.CompletedProcess[str]:
         """`job` holds options of scripts/launch. There are two ranks unless it says otherwise."""
         command = [str(LAUNCH), str(BUILD), f"--on={self.backend}", "--timeout=100", *shlex.split(job), "--"]
         command += [*shlex.split(self.wrapper), str(BUILD / "bin" / "cumpi-bench"), *shlex.split(arguments)]
         return subprocess.run(
-            command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", check=False
+            command, cwd=self.folder, stdout=stdout, stderr=subprocess.STDOUT, encoding="utf-8", check=False
         )
 
     def output(self, arguments: str, job: str = "") -> str:

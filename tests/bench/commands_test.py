@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import os
 import unittest
 
 from bench_case import QUICK, BenchCase, Record, values_of
@@ -99,6 +100,15 @@ class OnHost(BenchCase):
     def test_help_comes_once_with_examples(self) -> None:
         for command in ("", "overlap"):
             self.assertEqual(self.output(f"{command} --help").count("Examples:"), 1)
+
+    def test_a_terminal_gets_progress_and_colour(self) -> None:
+        screen, terminal = os.openpty()
+        self.addCleanup(os.close, screen)
+        self.addCleanup(os.close, terminal)
+        self.launch("info", stdout=terminal)
+        shown = os.read(screen, 1 << 16).decode()
+        self.assertIn("\033[Kprobing ranks 0 and 1", shown)
+        self.assertEqual("\033[33mwarning" in shown, "NO_COLOR" not in os.environ)
 
     def test_bad_options(self) -> None:
         for arguments, message in (
