@@ -41,3 +41,19 @@ if(NOT CUMPI_HOST_ONLY)
   cumpi_add_command_test(profiler-ranges COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-ranges ${launch}
                          $<TARGET_FILE:nvtx_listener> DEPENDS ${needed} nvtx_listener)
 endif()
+
+# The quick part of the sanitizer runs; docs/contributing.md has the whole. Sanitizers do not combine.
+if(NOT CUMPI_HOST_ONLY AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+  foreach(sanitizer address thread)
+    add_executable(test_${sanitizer}_sanitized sanitized.cpp)
+    target_link_libraries(test_${sanitizer}_sanitized PRIVATE cumpi::cumpi cumpi_sim_control)
+    set(options -fsanitize=${sanitizer})
+    if(sanitizer STREQUAL "address")
+      list(APPEND options -fsanitize=undefined -fno-sanitize-recover=all)
+    endif()
+    target_compile_options(test_${sanitizer}_sanitized PRIVATE ${options} ${cumpi_test_options})
+    target_link_options(test_${sanitizer}_sanitized PRIVATE ${options})
+    cumpi_add_test(${sanitizer}_sanitized PROGRAM test_${sanitizer}_sanitized SIM_ONLY RUNS sim:2 sim:2:gpus=1
+                   ENVIRONMENT UCX_MEM_EVENTS=no LABELS sanitizers)
+  endforeach()
+endif()

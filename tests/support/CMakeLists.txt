@@ -2,7 +2,7 @@ add_compile_options(${cumpi_test_options})
 
 # What scripts/launch uses.
 add_custom_target(cumpi_launch_tools)
-add_library(cumpi_mpi_shim MODULE mpi_shim.cpp)
+add_library(cumpi_mpi_shim MODULE mpi_shim.cpp sanitizer_defaults.cpp)
 target_link_libraries(cumpi_mpi_shim PRIVATE MPI::MPI_CXX ${CMAKE_DL_LIBS})
 add_dependencies(cumpi_launch_tools cumpi_mpi_shim)
 
