@@ -42,10 +42,11 @@ class traffic_reader {
  public:
   traffic_reader(const std::string& text, const std::string& file) : file_(file) {
     std::istringstream lines(text.rfind("\xEF\xBB\xBF", 0) == 0 ? text.substr(3) : text);
-    for (std::string line; std::getline(lines, line);) {
+    const char line_end = text.find('\n') == std::string::npos ? '\r' : '\n';
+    for (std::string line; std::getline(lines, line, line_end);) {
       ++line_;
       cells_ = cells_of(line);
-      if (line.find_first_not_of(" ,;\t\r\"") == std::string::npos || cells_[0].rfind('#', 0) == 0) continue;
+      if (line.find_first_not_of(" ,;\t\r\"") == std::string::npos || line.rfind("# ", 0) == 0) continue;
       if (columns_.empty()) {
         read_heading();
       } else {
@@ -108,7 +109,10 @@ class traffic_reader {
     const std::string cell = index < cells_.size() ? cells_[index] : "";
     char* end = nullptr;
     const double value = std::strtod(cell.c_str(), &end);
-    if (cell.empty() || *end != '\0' || !std::isfinite(value) || value < 0 || value != std::floor(value)) {
+    const bool may_be_thousands =
+        cell.size() > 4 && cell[cell.size() - 4] == '.' && cell.find('e') == std::string::npos;
+    if (cell.empty() || may_be_thousands || *end != '\0' || !std::isfinite(value) || value < 0 ||
+        value != std::floor(value)) {
       refuse(fmt::format("{} is '{}', not a whole number from 0 up", name, cell));
     }
     return value;

@@ -28,11 +28,13 @@ function groups(rows, keyOf) {
   return [...found];
 }
 
+// A method keeps its colour throughout a run.
+let rivals = [];
+
 function series(rows) {
-  let others = 0;
   return groups(rows, (row) => row.method).map(([method, points]) => {
     const own = Object.hasOwn(ours, method);
-    return { name: plain(method), points, own, colour: own ? ours[method] : warm[others++ % warm.length] };
+    return { name: plain(method), points, own, colour: own ? ours[method] : warm[rivals.indexOf(method) % warm.length] };
   });
 }
 
@@ -169,6 +171,7 @@ function addRun(run, index) {
     addTable(section, ["from", "to", "memory", "size", "route", "why"], run.routes.map((r) => [r.from, r.to, r.memory, sizeText(r.bytes), r.route, r.reason]));
   }
 
+  rivals = [...new Set(run.results.map((row) => row.method))].filter((method) => !Object.hasOwn(ours, method));
   const plots = add(section, "div", undefined, "plots");
   const draw = (title, traces, layout, wide = false) => {
     const plot = add(plots, "div");

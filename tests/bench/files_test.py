@@ -38,15 +38,16 @@ class Files(BenchCase):
     def test_place(self) -> None:
         self.write_matrix({(0, 3), (1, 2)})
         for text in (
-            "from,to,bytes\n0,1,900\n2,3,900\n1,2,5\n",
+            "# mine\rfrom,to,bytes\r0,1,900\r2,3,900\r1,2,5\r",
             '\ufeff"Bytes"; "From" ;To\r\n\r\n9e2;0;1\r\n900;2;3\r\n',
             "from,to,bytes,from_node,to_node\n0,2,900,0,0\n4,6,0,0,0\n5,7,900,1,1\n1,3,0,1,1\n0,7,99999,0,1\n",
         ):
             self.write("traffic.csv", text)
             self.assertEqual(self.placed(), "0,3,1,2")
         place = "place --matrix matrix.json --traffic traffic.csv"
-        self.write("traffic.csv", "from,to,bytes\n0,1,12\n1,0,lots\n")
-        self.assert_refused(place, "traffic.csv, line 3: bytes is 'lots'")
+        for row, message in (("#REF!,0,1", "from is '#ref!'"), ("1,0,9.000", "bytes is '9.000'")):
+            self.write("traffic.csv", f"from,to,bytes\n0,1,12\n{row}\n")
+            self.assert_refused(place, f"traffic.csv, line 3: {message}")
         self.assert_refused(place.replace("matrix.json", "run.json"), "no GPU-by-GPU table")
         self.assert_refused(place.replace("matrix.json", "traffic.csv"), "traffic.csv: .*parse error")
 
