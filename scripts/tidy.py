@@ -20,6 +20,10 @@ ROOT = Path(__file__).resolve().parent.parent
 DIRECTIVE = re.compile(r"^#\s*(?:include|if|ifdef|ifndef|elif|else|endif)\b.*$", re.MULTILINE)
 NEEDS_GLOBAL_SCOPE = re.compile(r'^(namespace \w|extern "C"|template <>)', re.MULTILINE)
 
+# Tests and examples multiply small constants and fill short vectors. The library is checked in full by its own unit.
+SMALL_SIZE_FOLDERS = ("tests", "examples")
+CHECKS_FOR_SMALL_SIZES = "--checks=-bugprone-*-widening-*,-performance-inefficient-vector-operation"
+
 
 def project_files(paths: list[str]) -> list[Path]:
     command = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "--", *paths]
@@ -53,7 +57,7 @@ def group_of(file: Path) -> tuple[str, ...]:
     if file.suffix == ".c" or re.search(r"^#define.*^#include", file.read_text(), re.MULTILINE | re.DOTALL):
         return parts
     if file.suffix == ".cu":
-        return (".cu",)
+        return (".cu", str(parts[0] in SMALL_SIZE_FOLDERS))
     if parts[0] == "benchmarks":
         return ("benchmarks",)
     return parts[:2] if NEEDS_GLOBAL_SCOPE.search(file.read_text()) else (parts[0],)
@@ -99,7 +103,8 @@ def check(files: list[Path], options: dict[Path, list[str]]) -> str:
         clashes = run_tidy(unit, flags, "--checks=-*,misc-static-assert") if len(files) > 1 else ""
         clash = re.search(r".*\[clang-diagnostic-error\]", clashes)
         if not clash:
-            return run_tidy(unit, flags)
+            small_sizes = all(file.relative_to(ROOT).parts[0] in SMALL_SIZE_FOLDERS for file in files)
+            return run_tidy(unit, flags, *([CHECKS_FOR_SMALL_SIZES] if small_sizes else []))
 
     print(f"note: splitting a unit of {len(files)} files, which costs time: {clash[0]}", flush=True)
     named = [file for file in files if f"{file}:" in clash[0]]

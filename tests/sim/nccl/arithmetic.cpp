@@ -42,8 +42,10 @@ using wide = std::conditional_t<std::is_integral_v<T>, std::uint64_t, std::condi
 
 template <class T>
 T apply(ncclRedOp_t op, T a, T b) {
+  // NOLINTBEGIN(bugprone-signed-char-misuse): int8 values are numbers here, and must keep their sign
   const auto x = static_cast<wide<T>>(a);
   const auto y = static_cast<wide<T>>(b);
+  // NOLINTEND(bugprone-signed-char-misuse)
   if (op == ncclProd) return static_cast<T>(x * y);
   if (op != ncclMin && op != ncclMax) return static_cast<T>(x + y);
   if constexpr (std::is_integral_v<T>) {
