@@ -7,8 +7,10 @@
 #include "agreement.hpp"
 #include "fold.hpp"
 #include "messages.hpp"
+#include "mismatch.hpp"
+#include "nccl_collective.hpp"
 #include "open_collective.hpp"
-#include "plan.hpp"
+#include "wire.hpp"
 
 namespace cumpi::detail {
 
@@ -36,7 +38,7 @@ class agreed_collective final : public collective_operation, launchable, public 
     switch (phase_) {
       case phase::agreeing:
         if (mpi_code == MPI_SUCCESS && !test_native(native_, MPI_STATUS_IGNORE)) return false;
-        if (mpi_code != MPI_SUCCESS || arguments_differ()) return true;
+        if (mpi_code != MPI_SUCCESS || arguments_differ(agreed_, *this)) return true;
         if (nccl_suits()) {
           carrier =
               &engine().nccl.communicators.require(agreed_.team, team_purpose::collectives, comm.world_ranks, device_);
@@ -59,7 +61,7 @@ class agreed_collective final : public collective_operation, launchable, public 
         [[fallthrough]];
       case phase::carrying:
         if (!pieces_have_moved()) return false;
-        copy_pieces(false);
+        wire::copy(plan_, false, device_, copied_);
         phase_ = phase::unpacking;
         [[fallthrough]];
       case phase::unpacking:
@@ -92,8 +94,7 @@ class agreed_collective final : public collective_operation, launchable, public 
   }
 
   void classify_reduction() {
-    if (c.op.kind == reduction::other) c.op.kind = reduction_of(c.op.op);
-    if (c.op.type == element::other) c.op.type = element_of(c.send.type);
+    c.op.classify(c.send.type);
     const bool nccl_has_it = c.kind != pattern::scan && c.kind != pattern::exscan;
     if (nccl_has_it) nccl_reduction_ = nccl_reduction_for(c.op.kind, c.op.type);
     if (device_ == nullptr) return;
@@ -119,45 +120,10 @@ class agreed_collective final : public collective_operation, launchable, public 
     agreed_.compare(agreement::size, local.common_bytes(c, comm).value_or(0));
     agreed_.compare(agreement::datatype, static_cast<std::uint64_t>(c.op.type));
     agreed_.compare(agreement::reduction_kind, static_cast<std::uint64_t>(c.op.kind));
-    if (!c.reduces() && c.kind != pattern::barrier && c.kind != pattern::bcast) weigh_blocks();
-  }
-
-  /// NCCL never compares a send with its receive: sizes that differ give a hang or wrong data.
-  void weigh_blocks() {
-    plan_.exchange(c, local, comm);
-    for (const piece& each : plan_.pieces) {
-      const auto sender = static_cast<std::uint64_t>(each.outgoing ? comm.rank : each.peer);
-      const auto receiver = static_cast<std::uint64_t>(each.outgoing ? each.peer : comm.rank);
-      const std::uint64_t hash = mix(mix(0, sender << 32U | receiver), each.data.bytes);
-      agreed_.imbalance += each.outgoing ? hash : -hash;
+    if (!c.reduces() && c.kind != pattern::barrier && c.kind != pattern::bcast) {
+      plan_.exchange(c, local, comm);
+      weigh_blocks(plan_, comm, agreed_);
     }
-  }
-
-  /// On host memory such a call is left to MPI, which often lets a receive count be too large.
-  bool blocks_differ() {
-    if (agreed_.imbalance == 0 || (agreed_.any_on_device == 0 && !engine().ranks.options.check)) return false;
-    set_failure(MPI_ERR_COUNT,
-                "the ranks disagree on the size of a block: a send count differs from its receive count");
-    return true;
-  }
-
-  bool arguments_differ() {
-    const agreement::argument which = agreed_.first_mismatch();
-    if (which == agreement::arguments) return blocks_differ();
-    const auto least = static_cast<unsigned long long>(agreed_.smallest(which));
-    const auto most = static_cast<unsigned long long>(agreed_.largest[which]);
-    if (which == agreement::root) {
-      set_failure(MPI_ERR_ROOT, "the ranks disagree on the root (%llu and %llu)", least, most);
-    } else if (which == agreement::size) {
-      set_failure(MPI_ERR_COUNT, "the ranks disagree on the size (%llu and %llu bytes)", least, most);
-    } else if (which == agreement::datatype) {
-      set_failure(MPI_ERR_TYPE, "the ranks disagree on the datatype");
-    } else if (which == agreement::reduction_kind) {
-      set_failure(MPI_ERR_OP, "the ranks disagree on the reduction operation");
-    } else {
-      set_failure(MPI_ERR_OTHER, "the ranks disagree on the operation: some are in another collective");
-    }
-    return true;
   }
 
   [[nodiscard]] bool stays_on_device() const {
@@ -196,7 +162,7 @@ class agreed_collective final : public collective_operation, launchable, public 
   void lay_out_round() {
     plan_.pieces.clear();
     if (whole_on_nccl_) {
-      lay_out_for_nccl();
+      lay_out_for_nccl(plan_, c, local, comm);
     } else if (c.kind == pattern::bcast) {
       plan_.broadcast(c, local, comm, round_);
     } else if (!c.reduces()) {
@@ -206,63 +172,8 @@ class agreed_collective final : public collective_operation, launchable, public 
     } else {
       plan_.hand_out_slices(c, local, comm);
     }
-    place_on_wire();
-    copy_pieces(true);
-  }
-
-  [[nodiscard]] MPI_Count share_of(int rank) const { return c.recv.varied ? c.recv.counts[rank] : c.recv.count; }
-
-  /// At most two pieces: the input, then the output.
-  void lay_out_for_nccl() {
-    const std::size_t alignment = c.reduces() ? size_of(c.send.type) : 1;
-    const region in = !local.in_place ? (local.send.blocks > 0 ? local.send.part(0) : region{})
-                      : c.reduces()   ? local.recv.part(0)
-                                      : local.recv.block(comm.rank);
-    plan_.send(in, 0, bits_of(in.first) % alignment != 0);
-    if (local.recv.blocks == 0) return;
-    // In place, MPI wants a rank's share at the start of the buffer, where NCCL may still be reading.
-    const bool scatters = c.kind == pattern::reduce_scatter;
-    const region out = scatters ? local.recv.slice(0, share_of(comm.rank)) : local.recv.part(0);
-    plan_.receive(out, 0, (scatters && local.in_place) || bits_of(out.first) % alignment != 0);
-  }
-
-  /// Gives each piece that cannot travel as it is a part of one scratch block.
-  void place_on_wire() {
-    const auto repeats = [](const piece* before, const piece& next) {
-      return before != nullptr && next.outgoing && before->data.first == next.data.first &&
-             before->data.bytes == next.data.bytes;
-    };
-    for (const bool measuring : {true, false}) {
-      std::size_t used = 0;
-      const piece* previous_out = nullptr;
-      for (piece& each : plan_.pieces) {
-        each.copied = each.copied || (carrier != nullptr && !each.data.dense());
-        if (!each.copied) {
-          each.wire = each.data;
-        } else if (c.kind == pattern::allgather && repeats(previous_out, each)) {
-          each.wire = previous_out->wire;
-        } else {
-          if (!measuring) each.wire = wire_.part(used, each.data.bytes);
-          used += (each.data.bytes + 15) / 16 * 16;
-        }
-        if (each.outgoing) previous_out = &each;
-      }
-      if (used == 0) return;
-      if (measuring)
-        wire_ = device_ != nullptr ? device_->memory.take(used) : engine().staging.take_host(used, nullptr);
-    }
-  }
-
-  CUMPI_OUTLINE void copy_pieces(bool outgoing) {
-    const device_scope scope(device_ != nullptr ? device_->device : -1);
-    const std::byte* previous = nullptr;
-    for (const piece& each : plan_.pieces) {
-      if (!each.copied || each.outgoing != outgoing || each.wire.first == previous) continue;
-      previous = each.wire.first;
-      pack_either_way(outgoing ? direction::pack : direction::unpack, each.data, 0, each.wire,
-                      device_ != nullptr ? device_->outbound : nullptr);
-    }
-    if (previous != nullptr && device_ != nullptr) copied_.set(*device_, device_->outbound);
+    wire_.place(plan_, carrier != nullptr, c.kind == pattern::allgather, device_);
+    wire::copy(plan_, true, device_, copied_);
   }
 
   void launch_round() {
@@ -312,34 +223,8 @@ class agreed_collective final : public collective_operation, launchable, public 
   }
 
   void enqueue(stream_handle stream) override {
-    const nccl_handle nccl = carrier->nccl;
-    if (!whole_on_nccl_) {
-      nccl_group_start();
-      for (const piece& each : plan_.pieces) {
-        if (each.outgoing) nccl_send(each.wire.first, each.wire.bytes, each.peer, nccl, stream);
-        if (!each.outgoing) nccl_recv(each.wire.first, each.wire.bytes, each.peer, nccl, stream);
-      }
-      return nccl_group_end(nccl);
-    }
-    const region& in = plan_.pieces.front().wire;
-    std::byte* out = plan_.pieces.back().wire.first;
-    if (c.kind == pattern::bcast) return nccl_broadcast(in.first, in.bytes, c.root, nccl, stream);
-    if (c.kind == pattern::allgather) return nccl_allgather(in.first, out, in.bytes, nccl, stream);
-    const auto [type, op, per_element] = *nccl_reduction_;
-    const std::size_t count = static_cast<std::size_t>(c.recv.count) * per_element;
-    if (c.kind == pattern::reduce) return nccl_reduce(in.first, out, count, type, op, c.root, nccl, stream);
-    if (c.kind == pattern::allreduce) return nccl_allreduce(in.first, out, count, type, op, nccl, stream);
-    if (!c.recv.varied) return nccl_reduce_scatter(in.first, out, count, type, op, nccl, stream);
-    // Uneven shares are one reduction to each rank.
-    const std::byte* share = in.first;
-    const std::size_t element_bytes = in.bytes / static_cast<std::size_t>(local.input().count);
-    nccl_group_start();
-    for (int rank = 0; rank < comm.size; ++rank) {
-      const auto length = static_cast<std::size_t>(share_of(rank));
-      if (length > 0) nccl_reduce(share, out, length * per_element, type, op, rank, nccl, stream);
-      share += length * element_bytes;
-    }
-    nccl_group_end(nccl);
+    if (!whole_on_nccl_) return enqueue_pieces(plan_, carrier->nccl, stream);
+    enqueue_whole(plan_, c, local, nccl_reduction_.value_or(nccl_reduction{}), *carrier, stream);
   }
 
   void completed() override {
@@ -360,7 +245,7 @@ class agreed_collective final : public collective_operation, launchable, public 
   gpu* device_ = nullptr;
   agreement agreed_{};
   MPI_Request native_ = MPI_REQUEST_NULL;
-  loan wire_;
+  wire wire_;
   marker copied_;
 };
 

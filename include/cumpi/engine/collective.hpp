@@ -72,6 +72,12 @@ struct reducer {
           element known_type = element::other, fold_function fold = nullptr, const void* fold_state = nullptr)
       : op(operation), kind(known_kind), type(known_type), device_fold(fold), state(fold_state) {}
 
+  /// Fills in what MPI has a name for.
+  void classify(MPI_Datatype datatype) {
+    if (kind == reduction::other) kind = reduction_of(op);
+    if (type == element::other) type = element_of(datatype);
+  }
+
   MPI_Op op;
   reduction kind;
   element type;
@@ -92,6 +98,8 @@ struct collective {
   int root = 0;
   reducer op{};
 
+  /// What a rank gets of a Reduce_scatter.
+  [[nodiscard]] MPI_Count share_of(int rank) const { return recv.varied ? recv.counts[rank] : recv.count; }
   [[nodiscard]] bool reduces() const { return kind >= pattern::reduce; }
   [[nodiscard]] bool among_neighbors() const {
     return kind == pattern::neighbor_allgather || kind == pattern::neighbor_alltoall;

@@ -111,8 +111,7 @@ CUMPI_OUTLINE inline int reduce_local(call_site call, const void* in, void* inou
   const int device = target.where.device;
   if (source.where.on_device()) wait_for_default_stream(call, source.where.device);
   const held lock(engine().mutex);
-  if (op.kind == reduction::other) op.kind = reduction_of(op.op);
-  if (op.type == element::other) op.type = element_of(type);
+  op.classify(type);
   if (source.where.on_device() && target.where.on_device() && source.where.device == device) {
     const device_scope scope(device);
     if (op.device_fold != nullptr || can_fold_on_device(op.kind, op.type)) {

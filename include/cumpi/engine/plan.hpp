@@ -137,7 +137,7 @@ class plan : public ring {
   }
 
   static MPI_Count length_of_slice(const collective& c, const shape& local, const comm_state& comm, int rank) {
-    if (c.kind == pattern::reduce_scatter) return c.recv.varied ? c.recv.counts[rank] : c.recv.count;
+    if (c.kind == pattern::reduce_scatter) return c.share_of(rank);
     const MPI_Count total = local.input().count;
     return total / comm.size + (rank < total % comm.size ? 1 : 0);
   }

@@ -135,7 +135,7 @@ struct shape {
     if (c.recv.varied && !c.recv.counts) fail_in(c.call.name, MPI_ERR_ARG, "recvcounts is a null pointer");
     send.count = 0;
     for (int rank = 0; rank < comm.size; ++rank) {
-      const MPI_Count share = c.recv.varied ? c.recv.counts[rank] : c.recv.count;
+      const MPI_Count share = c.share_of(rank);
       check_count(c.call, "recvcount", share);
       if (rank == comm.rank) recv.count = share;
       send.count += share;

@@ -1,0 +1,47 @@
+// Turns a collective's arguments that differ between ranks into an error on all of them.
+#pragma once
+
+#include "agreement.hpp"
+#include "plan.hpp"
+
+namespace cumpi::detail {
+
+/// NCCL never compares a send with its receive: sizes that differ give a hang or wrong data.
+inline void weigh_blocks(const plan& blocks, const comm_state& comm, agreement& agreed) {
+  for (const piece& each : blocks.pieces) {
+    const auto sender = static_cast<std::uint64_t>(each.outgoing ? comm.rank : each.peer);
+    const auto receiver = static_cast<std::uint64_t>(each.outgoing ? each.peer : comm.rank);
+    const std::uint64_t hash = mix(mix(0, sender << 32U | receiver), each.data.bytes);
+    agreed.imbalance += each.outgoing ? hash : -hash;
+  }
+}
+
+/// On host memory such a call is left to MPI, which often lets a receive count be too large.
+inline bool blocks_differ(const agreement& agreed, operation& call) {
+  if (agreed.imbalance == 0 || (agreed.any_on_device == 0 && !engine().ranks.options.check)) return false;
+  call.set_failure(MPI_ERR_COUNT,
+                   "the ranks disagree on the size of a block: a send count differs from its receive count");
+  return true;
+}
+
+/// Fails the call if they do.
+inline bool arguments_differ(const agreement& agreed, operation& call) {
+  const agreement::argument which = agreed.first_mismatch();
+  if (which == agreement::arguments) return blocks_differ(agreed, call);
+  const auto least = static_cast<unsigned long long>(agreed.smallest(which));
+  const auto most = static_cast<unsigned long long>(agreed.largest[which]);
+  if (which == agreement::root) {
+    call.set_failure(MPI_ERR_ROOT, "the ranks disagree on the root (%llu and %llu)", least, most);
+  } else if (which == agreement::size) {
+    call.set_failure(MPI_ERR_COUNT, "the ranks disagree on the size (%llu and %llu bytes)", least, most);
+  } else if (which == agreement::datatype) {
+    call.set_failure(MPI_ERR_TYPE, "the ranks disagree on the datatype");
+  } else if (which == agreement::reduction_kind) {
+    call.set_failure(MPI_ERR_OP, "the ranks disagree on the reduction operation");
+  } else {
+    call.set_failure(MPI_ERR_OTHER, "the ranks disagree on the operation: some are in another collective");
+  }
+  return true;
+}
+
+}  // namespace cumpi::detail
