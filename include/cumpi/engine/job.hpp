@@ -84,7 +84,9 @@ struct job {
   /// Either variable may reach only some ranks. The lowest rank that can open the tuning file reads it for all.
   CUMPI_COLD void use_files(call_site call) {
     tuning_file file;
-    int lowest[2] = {file.is_open() ? rank : file.is_named() ? size + rank : INT_MAX,
+    int lowest[2] = {file.is_open()    ? rank
+                     : file.is_named() ? size + rank
+                                       : INT_MAX,
                      setting("CUMPI_TRAFFIC").is_set() ? rank : INT_MAX};
     check_mpi(PMPI_Allreduce(MPI_IN_PLACE, lowest, 2, MPI_INT, MPI_MIN, MPI_COMM_WORLD), call.name);
     const int reader = lowest[0] == INT_MAX ? -1 : lowest[0] % size;
