@@ -119,6 +119,8 @@ TEST_CASE("Transfers move inside the synchronisation of windows", "[progress]") 
   cuMPI_Group_incl(group, 1, &world.previous, &target);
   int step = 0;
   for (const bool reversed : {false, true}) {
+    // MPICH counts posts without their source, so one from the next group must not arrive early.
+    cuMPI_Barrier(MPI_COMM_WORLD);
     check_progress_in("Win_start and Win_wait", [&] {
       const int value = ++step;
       cuMPI_Win_post(reversed ? target : origin, 0, win);
