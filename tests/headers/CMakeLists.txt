@@ -9,7 +9,8 @@ endif()
 set(sources "")
 foreach(header IN LISTS headers)
   string(MAKE_C_IDENTIFIER ${header} name)
-  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "#include <${header}>\n")
+  # A program may have a `half` of its own, though nccl.h would bring CUDA's.
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "#include <${header}>\nextern const double half;\n")
   list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
 endforeach()
 

@@ -12,7 +12,23 @@ struct ncclComm;
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #else
+// nccl.h includes CUDA's 16- and 8-bit headers without using them. They are slow to compile and take global names such
+// as `half` from the program, so their guards are set for this one include. Old NCCLs name bfloat16 only with the last.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+#pragma push_macro("__CUDA_FP16_H__")
+#pragma push_macro("__CUDA_BF16_H__")
+#pragma push_macro("__CUDA_FP8_H__")
+#pragma push_macro("__CUDA_BF16_TYPES_EXIST__")
+#define __CUDA_FP16_H__
+#define __CUDA_BF16_H__
+#define __CUDA_FP8_H__
+#define __CUDA_BF16_TYPES_EXIST__
 #include <nccl.h>
+#pragma pop_macro("__CUDA_FP16_H__")
+#pragma pop_macro("__CUDA_BF16_H__")
+#pragma pop_macro("__CUDA_FP8_H__")
+#pragma pop_macro("__CUDA_BF16_TYPES_EXIST__")
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 #define CUMPI_CALL_NCCL(comm, function, ...) ::cumpi::detail::check_nccl(function(__VA_ARGS__), comm, #function)
 #endif
 
