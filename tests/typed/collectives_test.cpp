@@ -210,6 +210,21 @@ TEST_CASE_METHOD(job, "intercommunicators count the remote group") {
   CHECK(across.allreduce(1, sum) == (alone ? size - 1 : 1));
 }
 
+TEST_CASE_METHOD(job, "a collective that MPI refuses throws, before and after shared memory takes over") {
+  const communicator comm = world.dup();
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);
+  std::vector<double> values(4);
+  for (int round = 0; round < 2; ++round) {
+    CHECK_THROWS_AS(comm.allreduce(values, MPI_BAND), error);
+    CHECK_THROWS_AS(comm.iallreduce(values, MPI_BAND).wait(), error);
+    for (int call = 0; call < 40; ++call) CHECK(comm.allreduce(1, sum) == size);
+  }
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  MPI_Comm_get_errhandler(comm, &handler);
+  CHECK(handler == MPI_ERRORS_ARE_FATAL);
+  MPI_Errhandler_free(&handler);
+}
+
 TEST_CASE_METHOD(job, "sizes that do not fit are named before anything is sent") {
   buffer<int> three(3);
   buffer<int> more(3 * ranks + 1);

@@ -13,6 +13,20 @@ struct call_site {
   bool typed = false;  ///< Errors are thrown, not passed to the error handler.
 };
 
+/// For a scope in which MPI may raise an error of the call's: a typed call gets the code, and no handler runs.
+class typed_errors_returned {
+ public:
+  typed_errors_returned(call_site call, MPI_Comm comm)
+      : own_(call.typed ? comm : MPI_COMM_NULL),
+        from_waits_(call.typed ? also_hears_wait_errors(comm) : MPI_COMM_NULL) {}
+
+  void bequeath(MPI_Comm child) const { own_.bequeath(child); }
+
+ private:
+  errors_returned own_;
+  errors_returned from_waits_;
+};
+
 /// One error code of ours for each class, whose text is that of the latest error.
 struct added_error {
   int code;

@@ -32,6 +32,7 @@ inline int run_blocking_in_mpi(const collective& c) {
 inline int run_on_host(const collective& c, std::size_t bytes, bool may_block, bool staged) {
   if (started() && entry.run_on_node(c)) return MPI_SUCCESS;
   if (engine_runs() && !staged) count_collective(route::mpi, bytes, "memory that MPI takes");
+  const typed_errors_returned scope(c.call, c.comm);
   if (may_block) return run_blocking_in_mpi(c);
   MPI_Request request = MPI_REQUEST_NULL;
   const int code = c.native(c, &request);

@@ -62,6 +62,7 @@ CUMPI_COLD inline void reduce_by_gathering(call_site call, const comm_state& com
   const auto ranks = static_cast<std::size_t>(comm.size);
   const auto count = static_cast<int>(bytes);
   const heap_array<std::byte> all(bytes * ranks);
+  const typed_errors_returned scope(call, comm.handle);
   if (engine_runs()) {
     MPI_Request request = MPI_REQUEST_NULL;
     check_mpi(PMPI_Iallgather(in, count, MPI_BYTE, all.data(), count, MPI_BYTE, comm.handle, &request), call.name);

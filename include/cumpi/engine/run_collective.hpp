@@ -1,6 +1,8 @@
 // Takes a collective from its arguments to its route.
 #pragma once
 
+#include <optional>
+
 #include "agreed_collective.hpp"
 #include "host_collective.hpp"
 #include "mirrored_collective.hpp"
@@ -14,7 +16,13 @@ inline int hand_over(call_site call, operation& posted, MPI_Request* request) {
   return MPI_SUCCESS;
 }
 
+inline int post_in_mpi(const collective& c, MPI_Request* request) {
+  const typed_errors_returned scope(c.call, c.comm);
+  return c.native(c, request);
+}
+
 inline int run_mirrored(const collective& c, const shape& local, comm_state& comm, MPI_Request* request) {
+  const typed_errors_returned scope(c.call, c.comm);
   optional_mutex& mutex = engine().mutex;
   mirrored_collective* mirrored = nullptr;
   {
@@ -43,11 +51,13 @@ CUMPI_OUTLINE inline int run_in_engine(const collective& c, MPI_Request* request
   handed_back verdict = handed_back::no;
   operation* agreed = nullptr;
   comm_state* comm = nullptr;
+  std::optional<typed_errors_returned> scope;  // not for shared memory, where it would be a third of the time
   const shape local = [&] {
     const held lock(all.mutex);
     comm = &state_of(c.comm);
     const shape checked(c, *comm);
     if (needs_agreement(c, checked, *comm)) {
+      scope.emplace(c.call, c.comm);
       posting<agreed_collective> made(
           new agreed_collective(c, checked, *comm, request == nullptr ? &verdict : nullptr));
       made->post();
@@ -63,7 +73,7 @@ CUMPI_OUTLINE inline int run_in_engine(const collective& c, MPI_Request* request
   if (local.uses_device() || all.ranks.options.timeout > 0) return run_mirrored(c, local, *comm, request);
   if (request == nullptr) return run_on_host(c, local.bytes(), verdict == handed_back::may_block, false);
   count_collective(route::mpi, local.bytes(), "memory that MPI takes");
-  return c.native(c, request);
+  return post_in_mpi(c, request);
 }
 
 CUMPI_OUTLINE inline void check_fully(const collective& c) {
@@ -87,7 +97,7 @@ inline int run_collective(const collective& c, MPI_Request* request) {
   } else if (!buffers_fine || !root_fine) {
     entry.check_collective(c);
   }
-  return request != nullptr ? c.native(c, request) : run_on_host(c, 0, true, false);
+  return request != nullptr ? post_in_mpi(c, request) : run_on_host(c, 0, true, false);
 }
 
 }  // namespace cumpi::detail

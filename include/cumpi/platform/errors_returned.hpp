@@ -8,32 +8,14 @@ namespace cumpi::detail {
 /// Sets MPI_ERRORS_RETURN for a scope. Scopes may overlap across threads: the last one to end restores the handler.
 class errors_returned {
  public:
-  CUMPI_OUTLINE explicit errors_returned(MPI_Comm comm) : comm_(comm) {
-    if (comm_ == MPI_COMM_NULL) return;
-    const held lock(mutex);
-    if (scope_on(comm_) == nullptr) {
-      PMPI_Comm_get_errhandler(comm_, &handler_);
-      PMPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
-    }
-    next_ = open_scopes;
-    open_scopes = this;
+  explicit errors_returned(MPI_Comm comm) : comm_(comm) {
+    if (comm_ != MPI_COMM_NULL) open();
   }
   errors_returned(const errors_returned&) = delete;
   errors_returned& operator=(const errors_returned&) = delete;
 
-  CUMPI_OUTLINE ~errors_returned() {
-    if (comm_ == MPI_COMM_NULL) return;
-    const held lock(mutex);
-    errors_returned** link = &open_scopes;
-    while (*link != this) link = &(*link)->next_;
-    *link = next_;
-    if (handler_ == MPI_ERRHANDLER_NULL) return;
-    if (errors_returned* heir = scope_on(comm_)) {
-      heir->handler_ = handler_;
-      return;
-    }
-    PMPI_Comm_set_errhandler(comm_, handler_);
-    PMPI_Errhandler_free(&handler_);
+  ~errors_returned() {
+    if (comm_ != MPI_COMM_NULL) close();
   }
 
   /// Whether an error that MPI raises on this communicator now would pass its handler by.
@@ -55,6 +37,30 @@ class errors_returned {
   CUMPI_SHARED static inline optional_mutex mutex;
 
  private:
+  CUMPI_OUTLINE void open() {
+    const held lock(mutex);
+    if (scope_on(comm_) == nullptr) {
+      PMPI_Comm_get_errhandler(comm_, &handler_);
+      PMPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
+    }
+    next_ = open_scopes;
+    open_scopes = this;
+  }
+
+  CUMPI_OUTLINE void close() {
+    const held lock(mutex);
+    errors_returned** link = &open_scopes;
+    while (*link != this) link = &(*link)->next_;
+    *link = next_;
+    if (handler_ == MPI_ERRHANDLER_NULL) return;
+    if (errors_returned* heir = scope_on(comm_)) {
+      heir->handler_ = handler_;
+      return;
+    }
+    PMPI_Comm_set_errhandler(comm_, handler_);
+    PMPI_Errhandler_free(&handler_);
+  }
+
   static errors_returned* scope_on(MPI_Comm comm) {
     errors_returned* scope = open_scopes;
     while (scope != nullptr && scope->comm_ != comm) scope = scope->next_;

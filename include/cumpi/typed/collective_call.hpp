@@ -19,7 +19,8 @@ class collective_call {
   static constexpr auto most_elements = static_cast<std::size_t>(std::numeric_limits<large_count>::max());
 
   collective_call(const char* name, const communicator_handle& communicator, bool blocking)
-      : site{name, true}, comm(communicator), scope_(site, communicator), blocking_(blocking) {
+      : site{name, true}, comm(communicator), blocking_(blocking) {
+    check_running(site);
     check_comm(site, comm);
   }
 
@@ -96,7 +97,7 @@ class collective_call {
     return &handle_;
   }
 
-  void check(int code) const { scope_.check(code); }
+  void check(int code) const { check_mpi(code, site.name); }
   void finish() { space_.write_back(site); }
   request detach() { return request({site, comm, handle_, std::move(space_), 0}); }
 
@@ -111,7 +112,6 @@ class collective_call {
     require_host(site, what, list.data());
   }
 
-  throwing_scope scope_;
   bool blocking_;
   MPI_Request handle_ = MPI_REQUEST_NULL;
   lazy_workspace space_;

@@ -92,16 +92,14 @@ inline void check_running(call_site call) {
 /// Makes MPI's own errors on a communicator exceptions for a scope.
 class throwing_scope {
  public:
-  throwing_scope(call_site call, MPI_Comm comm)
-      : name_(call.name), returned_((check_running(call), comm)), from_waits_(also_hears_wait_errors(comm)) {}
+  throwing_scope(call_site call, MPI_Comm comm) : name_(call.name), returned_((check_running(call), call), comm) {}
 
   void check(int code) const { check_mpi(code, name_); }
   void bequeath(MPI_Comm child) const { returned_.bequeath(child); }
 
  private:
   const char* name_;
-  errors_returned returned_;
-  errors_returned from_waits_;
+  typed_errors_returned returned_;
 };
 
 }  // namespace cumpi::detail

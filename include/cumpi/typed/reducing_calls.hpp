@@ -79,6 +79,7 @@ void typed_reduce_scatter(collective_call& call, const array_pair& data, element
 inline void typed_reduce_local(collective_call& call, const array_pair& data, element_operation op) {
   check_equal_sizes(call.site.name, data);
   MPI_Datatype type = call.prepare(op, data.out);
+  const typed_errors_returned scope(call.site, call.comm);
   in_pieces(call.input(data.in), call.output(data.out), data.out, [&](const void* in, void* out, auto count) {
     call.check(reduce_local(call.site, in, out, count, type, op.engine));
   });
