@@ -210,6 +210,25 @@ TEST_CASE_METHOD(job, "intercommunicators count the remote group") {
   CHECK(across.allreduce(1, sum) == (alone ? size - 1 : 1));
 }
 
+TEST_CASE_METHOD(job, "min and max order unsigned integers as unsigned") {
+  constexpr std::size_t largest = ~std::size_t{0};
+  const std::size_t own = rank == 0 ? largest : 1;
+  const std::size_t least = size == 1 ? largest : 1;
+  const communicator comm = world.dup();
+  for (int call = 0; call < 12; ++call) {  // through MPI at first, and then through shared memory
+    CHECK(comm.allreduce(own, min) == least);
+    CHECK(comm.allreduce(static_cast<std::uint32_t>(own), max) == UINT32_MAX);
+    CHECK(comm.allreduce(static_cast<std::uint16_t>(own), max) == UINT16_MAX);
+    CHECK(comm.allreduce(static_cast<std::uint8_t>(own), max) == UINT8_MAX);
+  }
+  CHECK(comm.scan(own, max) == largest);
+  std::size_t block = 0;
+  comm.reduce_scatter(std::vector(ranks, own), block, ints(ranks, 1), max);
+  CHECK(block == largest);
+  comm.reduce_local(std::size_t{1}, block, min);
+  CHECK(block == 1);
+}
+
 TEST_CASE_METHOD(job, "a collective that MPI refuses throws, before and after shared memory takes over") {
   const communicator comm = world.dup();
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "../data/element.hpp"
+#include "../data/unsigned_order.hpp"
 #include "../platform/mpi.hpp"
 
 namespace cumpi::detail {
@@ -83,7 +84,8 @@ class host_combiner {
   CUMPI_OUTLINE void by_mpi(std::byte* out, const std::byte* a, const std::byte* b, std::size_t bytes) const {
     if (bytes == 0) return;
     if (out != a) std::memcpy(out, a, bytes);
-    check_mpi(PMPI_Reduce_local(b, out, static_cast<int>(bytes / element_bytes_), type_, operation_),
+    check_mpi(PMPI_Reduce_local(b, out, static_cast<int>(bytes / element_bytes_), type_,
+                                unsigned_order::corrected(operation_, type_)),
               "MPI_Reduce_local");
   }
 

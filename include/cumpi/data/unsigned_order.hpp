@@ -1,0 +1,73 @@
+// Some MPIs, such as MPICH 4.0, compare unsigned integers as signed in MPI_MIN and MPI_MAX. NCCL and cuMPI's kernels do
+// not, so on those MPIs the host gets operations of ours, and a result does not depend on its route.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <initializer_list>
+
+#include "element.hpp"
+
+namespace cumpi::detail {
+
+class CUMPI_SHARED unsigned_order {
+ public:
+  /// What to pass to MPI in place of `op`.
+  static MPI_Op corrected(MPI_Op op, MPI_Datatype type) {
+    return op == MPI_MIN || op == MPI_MAX ? corrected_extremum(op, type) : op;
+  }
+
+ private:
+  CUMPI_COLD unsigned_order() {
+    if (mpi_is_right()) return;
+    check_mpi(PMPI_Op_create(apply<false>, 1, &min_), "MPI_Op_create");
+    check_mpi(PMPI_Op_create(apply<true>, 1, &max_), "MPI_Op_create");
+  }
+
+  CUMPI_OUTLINE static MPI_Op corrected_extremum(MPI_Op op, MPI_Datatype type) {
+    const element kind = element_of(type);
+    const bool is_unsigned =
+        kind == element::uint8 || kind == element::uint16 || kind == element::uint32 || kind == element::uint64;
+    if (!is_unsigned || type == MPI_BYTE) return op;
+    static const unsigned_order operations;
+    return op == MPI_MIN ? operations.min_ : operations.max_;
+  }
+
+  static bool mpi_is_right() {
+    for (MPI_Datatype type : {MPI_UNSIGNED_CHAR, MPI_UNSIGNED_SHORT, MPI_UNSIGNED, MPI_UNSIGNED_LONG, MPI_UINT64_T}) {
+      const std::uint64_t all_ones = ~std::uint64_t{0};
+      std::uint64_t larger = 0;
+      check_mpi(PMPI_Reduce_local(&all_ones, &larger, 1, type, MPI_MAX), "MPI_Reduce_local");
+      if (larger == 0) return false;
+    }
+    return true;
+  }
+
+  template <class T>
+  static void keep(bool larger, const void* in, void* inout, int count) {
+    for (std::size_t at = 0; at < static_cast<std::size_t>(count) * sizeof(T); at += sizeof(T)) {
+      T a;
+      T b;
+      std::memcpy(&a, static_cast<const std::byte*>(in) + at, sizeof a);
+      std::memcpy(&b, static_cast<std::byte*>(inout) + at, sizeof b);
+      b = (a > b) == larger ? a : b;
+      std::memcpy(static_cast<std::byte*>(inout) + at, &b, sizeof b);
+    }
+  }
+
+  template <bool Larger>
+  static void apply(void* in, void* inout, int* count, MPI_Datatype* type) {  // NOLINT(readability-non-const-parameter)
+    switch (element_of(*type)) {
+      case element::uint8: return keep<std::uint8_t>(Larger, in, inout, *count);
+      case element::uint16: return keep<std::uint16_t>(Larger, in, inout, *count);
+      case element::uint32: return keep<std::uint32_t>(Larger, in, inout, *count);
+      default: return keep<std::uint64_t>(Larger, in, inout, *count);
+    }
+  }
+
+  MPI_Op min_ = MPI_MIN;
+  MPI_Op max_ = MPI_MAX;
+};
+
+}  // namespace cumpi::detail
