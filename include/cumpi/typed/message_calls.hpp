@@ -85,7 +85,7 @@ CUMPI_OUTLINE inline status typed_sendrecv(call_site call, const array_ref& sent
 
 CUMPI_OUTLINE inline request_state open_send(call_site call, const array_ref& data, int dest, int tag,
                                              const communicator_handle& comm, send_mode mode, bool persistent) {
-  request_state state{call, comm, MPI_REQUEST_NULL, {}, 0};
+  request_state state{call, comm, MPI_REQUEST_NULL, {}, 0, true};
   const typed_message out(call, data, dest, tag, comm, direction::pack, persistent ? nullptr : &state.space);
   check_mpi(persistent ? send_init(call, out.about, mode, &state.handle) : isend(call, out.about, mode, &state.handle),
             call.name);

@@ -26,6 +26,7 @@ struct request_state {
   MPI_Request handle = MPI_REQUEST_NULL;
   lazy_workspace space;
   std::size_t received_element_bytes = 0;  // 0 unless it is a receive
+  bool is_send = false;
 };
 
 }  // namespace detail
@@ -102,7 +103,8 @@ class [[nodiscard]] request {
 
   /// An error ends the operation too.
   CUMPI_OUTLINE bool complete(bool block) {
-    const detail::throwing_scope scope(state_.call, state_.comm);
+    // MPI has no error left to raise for a send that it has accepted, and changing the handler takes time.
+    const detail::throwing_scope scope({state_.call.name, !state_.is_send}, state_.comm);
     active_ = false;
     bool done = true;
     if (state_.space) {
