@@ -53,7 +53,6 @@ inline void check_buffer(call_site call, const char* argument, const void* buffe
   if (buffer == nullptr) check_null_buffer(call, argument, count, type);
 }
 
-/// The number of ranks that a message or a root can name.
 inline int peer_count(MPI_Comm comm) {
   int inter = 0;
   int size = 0;
@@ -63,8 +62,8 @@ inline int peer_count(MPI_Comm comm) {
 }
 
 /// Where `span` bytes from `first` live. Refuses device data that runs past its allocation.
-CUMPI_OUTLINE inline location locate_checked(call_site call, const char* argument, const std::byte* first,
-                                             std::size_t span, bool dense) {
+inline location locate_checked(call_site call, const char* argument, const std::byte* first, std::size_t span,
+                               bool dense) {
   if (span == 0) return {};
   const allocation found = allocation_at(first);
   if (!found.where.on_device()) return found.where;

@@ -43,6 +43,7 @@ struct comm_state {
   /// MPI may call this from any thread and from inside our own calls, so it takes no lock.
   CUMPI_COLD static int on_delete(MPI_Comm, int, void* attribute, void*) {
     auto* state = static_cast<comm_state*>(attribute);
+    if (latest == state) latest = nullptr;
     state->handle = MPI_COMM_NULL;
     state->drop();
     return MPI_SUCCESS;
@@ -74,6 +75,9 @@ struct comm_state {
     if (neighbors_ == nullptr) neighbors_ = new neighborhood(call, handle);
     return *neighbors_;
   }
+
+  /// The last one looked up, which saves asking MPI again. Never set where several threads call MPI.
+  CUMPI_SHARED static inline comm_state* latest = nullptr;
 
   MPI_Comm handle;
   int peers;  ///< The remote group's size for an intercommunicator.

@@ -71,7 +71,7 @@ CUMPI_COLD inline int on_finalize(MPI_Comm, int, void*, void*) {
   }
   PMPI_Comm_delete_attr(MPI_COMM_WORLD, process.comm_keyval);
   PMPI_Comm_free_keyval(&process.comm_keyval);
-  process.world = nullptr;
+  process.world = comm_state::latest = nullptr;
   delete std::exchange(process.ranks, nullptr);
   process.has_stopped = true;
   return MPI_SUCCESS;

@@ -18,7 +18,7 @@ struct message {
 CUMPI_OUTLINE inline void check_peer(call_site call, int peer, int tag, MPI_Comm comm, bool receiving) {
   check_comm(call, comm);
   if (peer != MPI_PROC_NULL && !(receiving && peer == MPI_ANY_SOURCE)) {
-    check_rank(call, receiving ? "source" : "dest", peer, peer_count(comm));
+    check_rank(call, receiving ? "source" : "dest", peer, peers_of(comm));
   }
   const int largest = started() ? process.ranks->largest_tag : INT_MAX;
   if ((tag < 0 || tag > largest) && !(receiving && tag == MPI_ANY_TAG)) {
@@ -26,12 +26,18 @@ CUMPI_OUTLINE inline void check_peer(call_site call, int peer, int tag, MPI_Comm
   }
 }
 
-inline void check_message(call_site call, const message& about, bool receiving) {
+CUMPI_OUTLINE inline void check_message_fully(call_site call, const message& about, bool receiving) {
   if (!started()) check_unstarted(call, about.data);
-  const bool plainly_fine = about.comm == MPI_COMM_WORLD && started() && about.peer >= 0 &&
-                            about.peer < process.ranks->size && about.tag >= 0 && about.tag <= 32767;
-  if (!plainly_fine) check_peer(call, about.peer, about.tag, about.comm, receiving);
+  check_peer(call, about.peer, about.tag, about.comm, receiving);
   if (about.peer != MPI_PROC_NULL) check_buffer(call, "buf", about.data, "count", about.count, about.type);
+}
+
+[[gnu::always_inline]] inline void check_message(call_site call, const message& about, bool receiving) {
+  const comm_state* comm = state_at_hand(about.comm);
+  const bool plainly_fine = comm != nullptr && about.peer >= 0 && about.peer < comm->peers && about.tag >= 0 &&
+                            about.tag <= 32767 && about.count >= 0 && about.data != nullptr &&
+                            about.type != MPI_DATATYPE_NULL;
+  if (!plainly_fine) check_message_fully(call, about, receiving);
 }
 
 /// Whether MPI can do this message alone, and its request be MPI's own.
@@ -96,7 +102,7 @@ CUMPI_OUTLINE inline int send_buffered(call_site call, MPI_Comm comm, const regi
 CUMPI_OUTLINE inline int isend_in_engine(call_site call, const message& out, send_mode mode, MPI_Request* request) {
   const traced_call range(call.name);
   runtime& all = engine();
-  const region data = resolve(call, "buf", out.data, out.count, out.type);
+  const region data = resolve(call, "buf", out.data, out.count, out.type, describe);
   if (mode == send_mode::buffered) return send_buffered(call, out.comm, data, out.peer, out.tag, request);
   const bool trusted = data.where.on_device() && mpi_takes_device_memory();
   if (trusted) wait_for_default_stream(call, data.where.device);
@@ -114,7 +120,7 @@ CUMPI_OUTLINE inline int isend_in_engine(call_site call, const message& out, sen
 
 CUMPI_OUTLINE inline int irecv_in_engine(call_site call, const message& in, MPI_Request* request) {
   const traced_call range(call.name);
-  const region data = resolve(call, "buf", in.data, in.count, in.type);
+  const region data = resolve(call, "buf", in.data, in.count, in.type, describe);
   if (mpi_takes_device_memory()) {
     if (data.where.on_device()) wait_for_default_stream(call, data.where.device);
     count_receive(route::mpi, data.bytes, "CUMPI_ROUTE");

@@ -155,7 +155,7 @@ class operation : public ring {
   bool urgent_ = false;
 };
 
-CUMPI_OUTLINE inline operation& operation_at(call_site call, std::uint64_t handle_bits) {
+inline operation& operation_at(call_site call, std::uint64_t handle_bits) {
   const std::size_t index = handle_bits & index_mask;
   if (!engine_runs() || index >= engine().operations.size() || engine().operations[index] == nullptr) {
     fail_in(call.name, MPI_ERR_REQUEST, "the request has already been completed or freed");

@@ -79,6 +79,10 @@ class receive_operation final : public operation, transfer, public recycled<rece
       case phase::landed:
         open_message();
         if (phase_ == phase::delivering && (landing_ == data.first || bytes == 0)) return true;
+        if (phase_ == phase::delivering && device == nullptr && data.dense()) {
+          std::memcpy(data.first, landing_, bytes);
+          return true;
+        }
         wake();
         return advance();
       case phase::delivering:

@@ -66,7 +66,7 @@ inline void copy_status(const MPI_Status& from, MPI_Status* to) {
 
 inline bool is_inactive(call_site call, MPI_Request request) { return operation_of(call, request).active() == nullptr; }
 
-CUMPI_OUTLINE inline bool is_complete(call_site call, MPI_Request request) {
+inline bool is_complete(call_site call, MPI_Request request) {
   operation* current = operation_of(call, request).active();
   const bool complete = current == nullptr || current->step();
   flush_control(call);

@@ -90,7 +90,7 @@ inline int run_collective(const collective& c, MPI_Request* request) {
   check_comm(c.call, c.comm);
   if (engine_runs()) return entry.run_in_engine(c, request);
   const bool buffers_fine = c.kind == pattern::barrier || (looks_fine(c.send) && looks_fine(c.recv));
-  const bool root_fine = c.root == 0 || (c.root > 0 && c.root < peer_count(c.comm));
+  const bool root_fine = c.root == 0 || (c.root > 0 && c.root < peers_of(c.comm));
   if (!started()) {
     check_unstarted(c.call, c.send.data);
     check_unstarted(c.call, c.recv.data);

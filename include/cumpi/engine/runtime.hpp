@@ -95,11 +95,28 @@ CUMPI_COLD inline comm_state& attach_state(MPI_Comm comm) {
   return *state;
 }
 
+/// Null unless it takes no call to MPI.
+inline comm_state* state_at_hand(MPI_Comm comm) {
+  if (comm == MPI_COMM_WORLD) return process.world;
+  return comm_state::latest != nullptr && comm_state::latest->handle == comm ? comm_state::latest : nullptr;
+}
+
+CUMPI_OUTLINE inline comm_state& look_up_state(MPI_Comm comm) {
+  comm_state* state = existing_state(comm);
+  if (state == nullptr) state = &attach_state(comm);
+  if (!errors_returned::mutex.enabled()) comm_state::latest = state;
+  return *state;
+}
+
 /// While the engine runs, the caller holds its mutex.
 inline comm_state& state_of(MPI_Comm comm) {
-  if (comm == MPI_COMM_WORLD) return *process.world;
-  comm_state* state = existing_state(comm);
-  return state != nullptr ? *state : attach_state(comm);
+  comm_state* state = state_at_hand(comm);
+  return state != nullptr ? *state : look_up_state(comm);
+}
+
+/// The number of ranks that a message or a root can name.
+inline int peers_of(MPI_Comm comm) {
+  return started() && !errors_returned::mutex.enabled() ? state_of(comm).peers : peer_count(comm);
 }
 
 /// Managed memory counts as being on the GPU that was current when it was allocated, but the kernels that use it may
@@ -109,9 +126,10 @@ inline void follow_current_gpu(location where) {
     join_default_streams(where.device);
 }
 
-/// Describes a buffer and finds out where it lives.
-inline region resolve(call_site call, const char* argument, const void* buffer, MPI_Count count, MPI_Datatype type) {
-  region data = count == 0 ? dense_region(displaced(buffer, 0), 0, {}) : entry.describe(buffer, count, type);
+/// Describes a buffer and finds out where it lives. Hot paths name `describe` itself, so that it is inlined.
+[[gnu::always_inline]] inline region resolve(call_site call, const char* argument, const void* buffer, MPI_Count count,
+                                             MPI_Datatype type, decltype(entry.describe) described = entry.describe) {
+  region data = count == 0 ? dense_region(displaced(buffer, 0), 0, {}) : described(buffer, count, type);
   if (buffer == MPI_BOTTOM && !data.dense()) {
     location_survey survey;
     survey.add(data);

@@ -65,7 +65,7 @@ class control_channel {
   }
 
   /// Whether every message has left, so that no peer depends on this rank calling MPI again.
-  CUMPI_OUTLINE bool flushed() {
+  bool flushed() {
     while (!unsent_.empty() && test_mpi(static_cast<outgoing*>(unsent_.next())->request)) {
       spare_.push_back(*unsent_.next());
     }

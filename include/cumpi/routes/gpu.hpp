@@ -66,7 +66,9 @@ class marker {
   marker() = default;
   marker(const marker&) = delete;
   marker& operator=(const marker&) = delete;
-  ~marker() { clear(); }
+  ~marker() {
+    if (event_ != nullptr) clear();
+  }
 
   CUMPI_OUTLINE void set(gpu& owner, stream_handle stream) {
     clear();
