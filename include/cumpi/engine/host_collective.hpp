@@ -29,14 +29,18 @@ inline int run_blocking_in_mpi(const collective& c) {
 
 /// `may_block`: no rank of the communicator can still need this one's polling to get here. The same on all of them,
 /// since MPI's blocking and non-blocking collectives do not match each other.
-inline int run_on_host(const collective& c, std::size_t bytes, bool may_block, bool staged) {
-  if (started() && entry.run_on_node(c)) return MPI_SUCCESS;
-  if (engine_runs() && !staged) count_collective(route::mpi, bytes, "memory that MPI takes");
+CUMPI_OUTLINE inline int run_in_mpi(const collective& c, bool may_block) {
   const typed_errors_returned scope(c.call, c.comm);
   if (may_block) return run_blocking_in_mpi(c);
   MPI_Request request = MPI_REQUEST_NULL;
   const int code = c.native(c, &request);
   return code != MPI_SUCCESS ? code : wait_native(c.call, &request, MPI_STATUS_IGNORE);
+}
+
+inline int run_on_host(const collective& c, std::size_t bytes, bool may_block, bool staged) {
+  if (started() && entry.run_on_node(c)) return MPI_SUCCESS;
+  if (engine_runs() && !staged) count_collective(route::mpi, bytes, "memory that MPI takes");
+  return run_in_mpi(c, may_block);
 }
 
 }  // namespace cumpi::detail

@@ -16,7 +16,7 @@ inline int hand_over(call_site call, operation& posted, MPI_Request* request) {
   return MPI_SUCCESS;
 }
 
-inline int post_in_mpi(const collective& c, MPI_Request* request) {
+CUMPI_OUTLINE inline int post_in_mpi(const collective& c, MPI_Request* request) {
   const typed_errors_returned scope(c.call, c.comm);
   return c.native(c, request);
 }
