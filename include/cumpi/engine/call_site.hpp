@@ -63,7 +63,10 @@ CUMPI_COLD inline int raise(MPI_Comm comm, int code) {
   MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
   PMPI_Comm_get_errhandler(comm, &handler);
   const char* text = error_text(code);
-  if (handler == MPI_ERRORS_ARE_FATAL && text != nullptr) std::fprintf(stderr, "%s\n", text);
+  if (handler == MPI_ERRORS_ARE_FATAL && text != nullptr) {
+    std::fprintf(stderr, "%s\n", text);
+    let_output_through();
+  }
   PMPI_Errhandler_free(&handler);
   PMPI_Comm_call_errhandler(comm, code);
   return code;

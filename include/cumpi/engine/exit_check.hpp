@@ -14,7 +14,7 @@ namespace cumpi::detail {
 CUMPI_COLD inline void fail_if_not_finalized(int status, void*) {
   if (status != EXIT_SUCCESS || !started() || process.ranks->size == 1 || process.id != getpid()) return;
   say("exits without MPI_Finalize");
-  std::fflush(nullptr);
+  let_output_through();
   std::_Exit(EXIT_FAILURE);
 }
 

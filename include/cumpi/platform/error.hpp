@@ -2,6 +2,7 @@
 #pragma once
 
 #include <mpi.h>
+#include <unistd.h>
 
 #include <cstdarg>
 #include <cstdio>
@@ -75,9 +76,17 @@ CUMPI_COLD inline int world_rank_if_known() {
   std::fprintf(stderr, "cuMPI rank %d: %s\n", world_rank_if_known(), line.what());
 }
 
+/// Ahead of an abort. MPICH's launcher drops whatever output it has not forwarded by then, the reason included.
+CUMPI_COLD inline void let_output_through() {
+  std::fflush(nullptr);
+  constexpr unsigned microseconds = 250000;
+  usleep(microseconds);
+}
+
 /// For failures that leave other ranks waiting for this one, where returning an error would turn into a hang.
 [[noreturn]] CUMPI_COLD inline void end_job(const char* cause) {
   say("ending the job: %s", cause);
+  let_output_through();
   if (mpi_is_running()) PMPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
   std::_Exit(EXIT_FAILURE);
 }

@@ -117,6 +117,7 @@ class communicator : public detail::reducing_collectives {
 
   /// Ends the whole job.
   [[noreturn]] void abort(int code = EXIT_FAILURE) const {
+    detail::let_output_through();
     PMPI_Abort(*this, code);
     std::_Exit(code);
   }

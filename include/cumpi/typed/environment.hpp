@@ -22,6 +22,7 @@ CUMPI_COLD inline void finalize_or_give_up() {
     for (unsigned left = patience_seconds; left > 0;) left = sleep(left);
     if (finalized) return nullptr;
     std::fprintf(stderr, "cuMPI rank %d: ending the job: this rank left by an exception, and the others go on\n", rank);
+    let_output_through();
     std::_Exit(EXIT_FAILURE);
   };
   std::fflush(nullptr);
