@@ -95,6 +95,8 @@ class agreed_collective final : public collective_operation, launchable, public 
 
   void classify_reduction() {
     c.op.classify(c.send.type);
+    if (c.op.kind != reduction::other && !defined_for(c.op.kind, c.op.type))
+      check_mpi_can_fold(call, c.send.type, c.op.op);
     const bool nccl_has_it = c.kind != pattern::scan && c.kind != pattern::exscan;
     if (nccl_has_it) nccl_reduction_ = nccl_reduction_for(c.op.kind, c.op.type);
     if (device_ == nullptr) return;

@@ -7,6 +7,16 @@
 
 namespace cumpi::detail {
 
+/// MPI libraries define more reductions than the standard does, so the library is asked, before any data has moved.
+CUMPI_COLD inline void check_mpi_can_fold(call_site call, MPI_Datatype type, MPI_Op op) {
+  const errors_returned on_world(MPI_COMM_WORLD);
+  const errors_returned on_self(MPI_COMM_SELF);
+  std::byte none[2] = {};
+  if (PMPI_Reduce_local(&none[0], &none[1], 0, type, op) != MPI_SUCCESS) {
+    fail_in(call.name, MPI_ERR_OP, "op is not defined for this datatype");
+  }
+}
+
 /// inout = in op inout. With a device it is enqueued on its outbound stream. Returns MPI's code.
 CUMPI_OUTLINE inline int fold_into(const std::byte* in, std::byte* inout, MPI_Count count, MPI_Datatype type,
                                    const reducer& op, const gpu* device) {
