@@ -20,7 +20,11 @@ struct thresholds {
   std::size_t mailbox_budget_bytes = 64 * mebibyte;
   /// Host reductions and broadcasts within a node go through shared memory up to these sizes.
   std::size_t shared_reduction_bytes = SIZE_MAX;
+#ifdef MPICH
+  std::size_t shared_bcast_bytes = 8 * mebibyte;  // beyond the caches, MPICH's single copy wins
+#else
   std::size_t shared_bcast_bytes = SIZE_MAX;
+#endif
 
   /// A preferred route serves down to the smallest size that it can.
   CUMPI_COLD void follow(const settings& chosen) {
