@@ -152,7 +152,8 @@ TEST_CASE("ranks may describe one broadcast with different datatypes") {
     }
     PMPI_Type_free(&every_other);
   }
-  CHECK(peer_collectives() - before == (shared_memory_serves() ? 6 : 0));
+  const bool largest_too = 70001 * sizeof(int) <= cumpi::detail::process.ranks->sizes.shared_bcast_bytes;
+  CHECK(peer_collectives() - before == (!shared_memory_serves() ? 0 : largest_too ? 6 : 4));
 }
 
 TEST_CASE("small device data joins host data in shared memory") {

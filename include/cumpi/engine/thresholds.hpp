@@ -21,13 +21,14 @@ struct thresholds {
   /// Host reductions and broadcasts within a node go through shared memory up to these sizes.
   std::size_t shared_reduction_bytes = SIZE_MAX;
 #ifdef MPICH
-  std::size_t shared_bcast_bytes = 8 * mebibyte;  // beyond the caches, MPICH's single copy wins
+  std::size_t shared_bcast_bytes = 128 * kibibyte;  // above it, MPICH's single copy wins between distant cores
 #else
   std::size_t shared_bcast_bytes = SIZE_MAX;
 #endif
 
   /// A preferred route serves down to the smallest size that it can.
   CUMPI_COLD void follow(const settings& chosen) {
+    if (chosen.prefers(route::peer)) shared_reduction_bytes = shared_bcast_bytes = SIZE_MAX;
     if (!chosen.prefers(route::nccl) && !chosen.prefers(route::peer)) return;
     eager_bytes = nccl_bytes_within_node = nccl_bytes_across_nodes = small_collective_bytes = 0;
   }
