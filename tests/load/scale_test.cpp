@@ -3,6 +3,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <cstdio>
+#include <cumpi/cumpi.hpp>
 #include <vector>
 
 #include "footprint.hpp"
@@ -116,24 +117,36 @@ TEST_CASE("a sender that runs far ahead of its receiver cannot exhaust pinned me
 TEST_CASE("a message of 4 GiB arrives whole", "[scale]") {
   const long tenth = full_load() ? (4L << 30) / 10 / 8 + 1 : 1 << 19;
   at_1x_and_10x("doubles in one message", tenth, sizeof(double), [](long count, auto at_peak) {
-    // Each page's first value says where it belongs.
-    constexpr std::size_t stride = 512;
-    std::vector<double> values(static_cast<std::size_t>(count));
-    for (std::size_t i = 0; i < values.size() && world_rank() == 0; i += stride) values[i] = static_cast<double>(i);
-    array<double> data(default_memory(), values);
-    values = {};
-    values.shrink_to_fit();
-    if (world_rank() == 0) cuMPI_Send(data.data(), data.count(), MPI_DOUBLE, 1, 0, MPI_COMM_WORLD);
+    // Marks, out of step with every chunk size, say where they belong. A full copy would double the memory needed.
+    constexpr std::size_t stride = 100003;
+    cumpi::buffer<double> data(static_cast<std::size_t>(count));
+    const auto for_each_mark = [&](auto action) {
+      for (std::size_t i = (data.size() - 1) % stride; i < data.size(); i += stride) action(i, data.data() + i);
+    };
+    const auto copy = [](double* to, const double* from) {
+      int position = 0;
+      cuMPI_Pack(from, 1, MPI_DOUBLE, to, sizeof(double), &position, MPI_COMM_SELF);
+    };
+    if (world_rank() == 0) {
+      for_each_mark([&](std::size_t i, double* mark) {
+        const auto value = static_cast<double>(i + 1);
+        copy(mark, &value);
+      });
+      cuMPI_Send(data.data(), static_cast<int>(count), MPI_DOUBLE, 1, 0, MPI_COMM_WORLD);
+    }
     if (world_rank() != 1) return;
     MPI_Status status;
     int received = 0;
-    cuMPI_Recv(data.data(), data.count(), MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, &status);
+    cuMPI_Recv(data.data(), static_cast<int>(count), MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, &status);
     at_peak();
     cuMPI_Get_count(&status, MPI_DOUBLE, &received);
     CHECK(received == count);
-    values = data.download();
     std::size_t wrong = 0;
-    for (std::size_t i = 0; i < values.size(); i += stride) wrong += values[i] != static_cast<double>(i) ? 1 : 0;
+    for_each_mark([&](std::size_t i, const double* mark) {
+      double value = 0;
+      copy(&value, mark);
+      wrong += value != static_cast<double>(i + 1) ? 1 : 0;
+    });
     CHECK(wrong == 0);
   });
 }
