@@ -133,12 +133,62 @@ TEST_CASE("Absolute addresses may join host and device memory", "[datatypes]") {
       cuMPI_Sendrecv(MPI_BOTTOM, 1, types[0], world.next, 0, MPI_BOTTOM, 1, types[1], world.previous, 0, MPI_COMM_WORLD,
                      MPI_STATUS_IGNORE);
       CHECK((holds(parts[1][0], world.previous) && holds(parts[1][1], world.previous + 1)));
-      // A collective mirrors the whole address range, and one from the heap to a GPU does not always fit.
-      if (first_kind == default_memory()) {
-        cuMPI_Bcast(MPI_BOTTOM, 1, types[0], 0, MPI_COMM_WORLD);
-        CHECK((holds(parts[0][0], 0) && holds(parts[0][1], 1)));
-      }
+      cuMPI_Bcast(MPI_BOTTOM, 1, types[0], 0, MPI_COMM_WORLD);
+      CHECK((holds(parts[0][0], 0) && holds(parts[0][1], 1)));
       for (MPI_Datatype& type : types) cuMPI_Type_free(&type);
+    }
+  }
+}
+
+TEST_CASE("Collectives take a struct of arrays that lie on the host and on a device", "[datatypes]") {
+  struct particles {
+    particles(ints on_host, ints on_device) : ids(std::move(on_host)), cells(std::move(on_device)) {
+      const int lengths[] = {1, 1};
+      const MPI_Datatype members[] = {MPI_INT, MPI_UNSIGNED};
+      MPI_Aint at[2];
+      cuMPI_Get_address(ids.data(), &at[0]);
+      cuMPI_Get_address(cells.data(), &at[1]);
+      MPI_Datatype joined = MPI_DATATYPE_NULL;
+      cuMPI_Type_create_struct(2, lengths, at, members, &joined);
+      cuMPI_Type_create_resized(joined, at[0], sizeof(int), &type);
+      cuMPI_Type_free(&joined);
+      cuMPI_Type_commit(&type);
+    }
+    particles(const particles&) = delete;
+    particles& operator=(const particles&) = delete;
+    ~particles() { cuMPI_Type_free(&type); }
+
+    ints ids;
+    ints cells;
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+  };
+  const ring world;
+  // Each rank sends its block r to rank r, where it lands among the blocks in falling order of their senders.
+  for (const int count : {tiny, medium}) {
+    const int total = count * world.size;
+    const particles out(filled(total, world.me, memory::pageable), filled(total, world.me + 9));
+    std::vector<int> counts, rising, falling, rising_bytes, falling_bytes, ids, cells;
+    for (int rank = 0; rank < world.size; ++rank) {
+      counts.push_back(count);
+      rising.push_back(rank * count);
+      falling.push_back(total - count - rank * count);
+      rising_bytes.push_back(rising.back() * static_cast<int>(sizeof(int)));
+      falling_bytes.push_back(falling.back() * static_cast<int>(sizeof(int)));
+      for (const auto& [expected, salt] : {std::pair{&ids, rank}, {&cells, rank + 9}}) {
+        const std::vector<int> sent = pattern<int>(total, salt);
+        expected->insert(expected->begin(), sent.begin() + world.me * count, sent.begin() + (world.me + 1) * count);
+      }
+    }
+    for (const bool typed_blocks : {false, true}) {
+      CAPTURE(count, typed_blocks);
+      const particles in(fresh(total, memory::pageable), fresh(total));
+      const std::vector<MPI_Datatype> sent(counts.size(), out.type), received(counts.size(), in.type);
+      typed_blocks ? cuMPI_Alltoallw(MPI_BOTTOM, counts.data(), rising_bytes.data(), sent.data(), MPI_BOTTOM,
+                                     counts.data(), falling_bytes.data(), received.data(), MPI_COMM_WORLD)
+                   : cuMPI_Alltoallv(MPI_BOTTOM, counts.data(), rising.data(), out.type, MPI_BOTTOM, counts.data(),
+                                     falling.data(), in.type, MPI_COMM_WORLD);
+      CHECK(first_difference(in.ids.download(), ids) == -1);
+      CHECK(first_difference(in.cells.download(), cells) == -1);
     }
   }
 }

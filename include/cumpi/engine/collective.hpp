@@ -32,6 +32,7 @@ class integers {
   integers(const Integer* values) : values_(values), wide_(sizeof(Integer) > sizeof(int)) {}  // NOLINT(*-explicit-*)
 
   explicit operator bool() const { return values_ != nullptr; }
+  [[nodiscard]] bool wide() const { return wide_; }
   template <class Integer>
   [[nodiscard]] const Integer* as() const {
     return static_cast<const Integer*>(values_);

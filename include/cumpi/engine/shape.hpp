@@ -30,6 +30,15 @@ struct side : operand {
   [[nodiscard]] int parts() const { return varied || blocks == 0 ? blocks : 1; }
   [[nodiscard]] region part(int index) const { return varied ? block(index) : slice(0, count * blocks); }
 
+  void cover(const region& piece) {
+    if (piece.bytes == 0) return;
+    const std::byte* end =
+        bytes > 0 && first + span > piece.first + piece.span ? first + span : piece.first + piece.span;
+    if (bytes == 0 || piece.first < first) first = piece.first;
+    span = static_cast<std::size_t>(end - first);
+    bytes += piece.bytes;
+  }
+
   CUMPI_OUTLINE void measure(call_site call, const char* buffer, const char* count_name) {
     if (blocks == 0) return;
     if (varied && (!counts || !displacements || (typed_blocks && types == nullptr))) {
@@ -45,11 +54,7 @@ struct side : operand {
       const region piece = part(index);
       if (piece.bytes == 0) continue;
       check_pointer(call, buffer, piece.first, piece.bytes);
-      const std::byte* end =
-          bytes > 0 && first + span > piece.first + piece.span ? first + span : piece.first + piece.span;
-      if (bytes == 0 || piece.first < first) first = piece.first;
-      span = static_cast<std::size_t>(end - first);
-      bytes += piece.bytes;
+      cover(piece);
       dense = dense && piece.dense();
       if (absolute) survey.add(piece);
     }
