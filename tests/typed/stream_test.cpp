@@ -193,7 +193,7 @@ TEST_CASE_METHOD(stream_job, "on NCCL a call neither waits nor allocates, and ad
     const std::int64_t cuda_calls = cumpi_sim::calls("cuda*");
     const std::int64_t nccl_calls = cumpi_sim::calls("nccl*");
     queued.allreduce(dense, sum);
-    CHECK(cumpi_sim::calls("cuda*") == cuda_calls);
+    CHECK(cumpi_sim::calls("cuda*") == cuda_calls + (size == 1 ? 1 : 0));  // a lone rank asks which GPU is current
     CHECK(cumpi_sim::calls("nccl*") == nccl_calls + 1);
     for (int i = 0; i < 3; ++i) queued.allreduce(*strided, sum);
   }

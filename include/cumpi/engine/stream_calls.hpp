@@ -75,7 +75,11 @@ class stream_collective {
   /// An array that this rank does not use may be anything.
   CUMPI_OUTLINE stream_collective(call_site call, const stream_queue& queue, const array_pair& data, bool reads,
                                   bool writes)
-      : comm(queue.crew->nccl), stream(queue.stream), call_(call), queue_(queue) {
+      : comm(queue.crew->nccl),
+        stream(queue.stream),
+        call_(call),
+        queue_(queue),
+        scope_(queue.size == 1 ? queue.crew->device : -1) {
     const bool shared = data.in.in_place() || (writes && data.in.same_as(data.out));
     const array_ref nothing{};
     const stream_array input(call, "the input", queue, reads && !shared ? data.in : nothing);
@@ -107,6 +111,7 @@ class stream_collective {
  private:
   call_site call_;
   const stream_queue& queue_;
+  device_scope scope_;  ///< With one rank, NCCL copies on whichever device is current.
   stream_batch batch_;
 };
 
