@@ -119,8 +119,6 @@ TEST_CASE("Transfers move inside the synchronisation of windows", "[progress]") 
   cuMPI_Group_incl(group, 1, &world.previous, &target);
   int step = 0;
   for (const bool reversed : {false, true}) {
-    // MPICH counts posts without their source, so one from the next group must not arrive early.
-    cuMPI_Barrier(MPI_COMM_WORLD);
     check_progress_in("Win_start and Win_wait", [&] {
       const int value = ++step;
       cuMPI_Win_post(reversed ? target : origin, 0, win);
@@ -134,6 +132,70 @@ TEST_CASE("Transfers move inside the synchronisation of windows", "[progress]") 
   check_progress_in("Win_fence", [&] { cuMPI_Win_fence(0, win); });
   for (MPI_Group* made : {&group, &origin, &target}) cuMPI_Group_free(made);
   cuMPI_Win_free(&win);
+}
+
+TEST_CASE("Win_start waits for the post of its own target, on its own window", "[progress]") {
+  const ring world;
+  if (world.size < 3 || !has_gpu()) return;
+  int* cells[2] = {};
+  MPI_Win windows[2];
+  for (const int which : {0, 1}) {
+    cuMPI_Win_allocate(64, sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, static_cast<void*>(&cells[which]),
+                       &windows[which]);
+  }
+  MPI_Group all = MPI_GROUP_NULL;
+  MPI_Group only[3];
+  cuMPI_Comm_group(MPI_COMM_WORLD, &all);
+  for (const int rank : {0, 1, 2}) cuMPI_Group_incl(all, 1, &rank, &only[rank]);
+
+  // The posts that rank 0 needs later come first.
+  if (world.me == 1) cuMPI_Win_post(only[0], 0, windows[1]);
+  if (world.me == 2) cuMPI_Win_post(only[0], 0, windows[0]);
+  cuMPI_Barrier(MPI_COMM_WORLD);
+  if (world.me == 0) {
+    for (const auto& [target, which] : {std::pair{1, 0}, {2, 0}, {1, 1}}) {
+      const int value = 7;
+      cuMPI_Win_start(only[target], 0, windows[which]);
+      cuMPI_Put(&value, 1, MPI_INT, target, 0, 1, MPI_INT, windows[which]);
+      cuMPI_Win_complete(windows[which]);
+    }
+  } else if (world.me == 1) {
+    for (const double start = cuMPI_Wtime(); cuMPI_Wtime() < start + 0.05;) {
+      int arrived = 0;
+      cuMPI_Iprobe(0, 0, MPI_COMM_WORLD, &arrived, MPI_STATUS_IGNORE);
+    }
+    *cells[0] = 0;
+    cuMPI_Win_post(only[0], 0, windows[0]);
+    cuMPI_Win_wait(windows[1]);
+    CHECK(*cells[1] == 7);
+  }
+  if (world.me == 1 || world.me == 2) {
+    cuMPI_Win_wait(windows[0]);
+    CHECK(*cells[0] == 7);
+  }
+  for (MPI_Group& group : only) cuMPI_Group_free(&group);
+  cuMPI_Group_free(&all);
+  for (MPI_Win& win : windows) cuMPI_Win_free(&win);
+}
+
+TEST_CASE("Constructors may be called while large transfers start and end", "[progress]") {
+  const ring world;
+  const ints out = filled(large, world.me);
+  std::vector<ints> in;
+  std::vector<MPI_Request> requests;
+  for (int round = 0; round < 12; ++round) {
+    in.push_back(fresh(large));
+    requests.push_back(post_receive(in.back(), world.previous));
+    requests.push_back(post_send(out, world.next));
+    MPI_Comm half = MPI_COMM_NULL;
+    MPI_Comm copy = MPI_COMM_NULL;
+    cuMPI_Comm_split(MPI_COMM_WORLD, world.me / 2, 0, &half);
+    fresh(large);  // frees device memory, which waits for NCCL's kernels
+    cuMPI_Comm_dup(half, &copy);
+    for (MPI_Comm* made : {&half, &copy}) cuMPI_Comm_free(made);
+  }
+  finish(requests);
+  for (const ints& values : in) CHECK(holds(values, world.previous));
 }
 
 TEST_CASE("Transfers move inside collective file calls", "[progress]") {

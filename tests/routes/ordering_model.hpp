@@ -29,7 +29,7 @@ struct fingerprint {
 
 struct ordering_inspector {
   static void add_state(const ordering& o, fingerprint& print) {
-    print.add(o.clock_, o.passes_, o.phase_, o.changed_, o.by_key_.size());
+    print.add(o.clock_, o.passes_, o.pauses_, o.phase_, o.changed_, o.by_key_.size());
     for (const auto& entry : o.by_key_) print.add(entry.id);
     if (o.phase_ != ordering::phase::free && o.phase_ != ordering::phase::launched) {
       print.add(o.offered_to_, o.offered_.collective, o.offered_.id);
@@ -78,6 +78,13 @@ class workload {
     return *this;
   }
 
+  /// The rank pauses once, at any moment, and resumes at any moment after it is uncommitted.
+  workload& pause_on(int rank) {
+    pausing_.push_back(rank);
+    return *this;
+  }
+
+  const std::vector<int>& pausing() const { return pausing_; }
   int ranks() const { return ranks_; }
   std::size_t size() const { return operations_.size(); }
   const modelled& operator[](std::size_t id) const { return *operations_[id]; }
@@ -90,12 +97,13 @@ class workload {
   }
 
   int ranks_;
+  std::vector<int> pausing_;
   std::vector<std::shared_ptr<modelled>> operations_;
 };
 
 /// One call that a rank can make.
 struct step {
-  enum { ready, receive, advance, finish } call;
+  enum { ready, receive, advance, finish, pause, resume } call;
   int rank;
   std::size_t argument;
 };
@@ -107,6 +115,7 @@ class job final : order_actions {
     for (std::size_t id = 0; id < work.size(); ++id) {
       for (const int member : work[id].members) at(member).unready |= bit(id);
     }
+    for (const int rank : work.pausing()) at(rank).pause = pause_phase::ahead;
   }
 
   std::vector<step> steps() const {
@@ -117,6 +126,8 @@ class job final : order_actions {
       }
       if (at(rank).news) possible.push_back({step::advance, rank, 0});
       if (at(rank).completed > 0) possible.push_back({step::finish, rank, 0});
+      if (at(rank).pause == pause_phase::ahead) possible.push_back({step::pause, rank, 0});
+      if (is_still(rank)) possible.push_back({step::resume, rank, 0});
     }
     for (std::size_t i = 0; i < letters_.size(); ++i) {
       const bool oldest = i == 0 || channel_less(letters_[i - 1], letters_[i]);
@@ -128,6 +139,7 @@ class job final : order_actions {
   void take(const step& next) {
     acting_ = next.rank;
     rank_state& self = at(acting_);
+    const bool was_still = is_still(acting_);
     self.protocol = std::make_shared<ordering>(*self.protocol);  // Copies of the job share the other ranks.
     self.news = next.call != step::advance;
     if (next.call == step::ready) {
@@ -140,10 +152,17 @@ class job final : order_actions {
       self.protocol->receive(taken.from, taken.message, *this);
     } else if (next.call == step::advance) {
       self.protocol->advance(*this);
+    } else if (next.call == step::pause) {
+      self.pause = pause_phase::begun;
+      self.protocol->pause();
+    } else if (next.call == step::resume) {
+      self.pause = pause_phase::over;
+      self.protocol->resume();
     } else {
       --self.completed;
       self.protocol->launch_finished();
     }
+    misbehaved_ |= (was_still && !self.protocol->uncommitted()) || strands_a_peer();
   }
 
   /// A device synchronisation holds a rank until its launches complete, and may come between any two calls. So the job
@@ -156,14 +175,15 @@ class job final : order_actions {
     return done_ != bit(work_->size()) - 1 || std::any_of(ranks_.begin(), ranks_.end(), busy);
   }
 
-  /// An operation ran twice or before it was ready, or a group was not two opposite transfers of one lane.
+  /// An operation ran twice or before it was ready, a group was not two opposite transfers of one lane, or a pause was
+  /// not kept.
   bool misbehaved() const { return misbehaved_; }
 
   std::uint64_t identity() const {
     fingerprint print;
     print.add(done_, letters_.size());
     for (const rank_state& rank : ranks_) {
-      print.add(rank.unready, rank.completed, rank.news);
+      print.add(rank.unready, rank.completed, rank.news, rank.pause);
       ordering_inspector::add_state(*rank.protocol, print);
     }
     for (const letter& l : letters_) print.add(l.from, l.to), print.add(l.message);
@@ -172,11 +192,13 @@ class job final : order_actions {
   }
 
  private:
+  enum class pause_phase { ahead, begun, over };
   struct rank_state {
     std::shared_ptr<ordering> protocol;
     std::uint64_t unready = 0;
     int completed = 0;
     bool news = false;
+    pause_phase pause = pause_phase::over;
   };
   struct letter {
     int from, to;
@@ -194,6 +216,15 @@ class job final : order_actions {
   }
   rank_state& at(int rank) { return ranks_[static_cast<std::size_t>(rank)]; }
   const rank_state& at(int rank) const { return ranks_[static_cast<std::size_t>(rank)]; }
+
+  /// Such a rank may block in MPI.
+  bool is_still(int rank) const { return at(rank).pause == pause_phase::begun && at(rank).protocol->uncommitted(); }
+
+  bool strands_a_peer() const {
+    return std::any_of(launches_.begin(), launches_.end(), [this](const group& g) {
+      return std::any_of(g.first->members.begin(), g.first->members.end(), [this](int rank) { return is_still(rank); });
+    });
+  }
 
   std::vector<group>::const_iterator first_launch(int rank) const {
     return std::find_if(launches_.begin(), launches_.end(), [rank](const group& g) { return g.rank == rank; });

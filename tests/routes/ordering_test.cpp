@@ -116,6 +116,19 @@ TEST_CASE("no schedule deadlocks on four ranks") {
         verdict::sound);
 }
 
+TEST_CASE("no launch waits for a rank that has paused, and all goes on afterwards") {
+  CHECK(explore_every_schedule(workload(2).transfer(0, 1).transfer(1, 0).pause_on(0).pause_on(1)) == verdict::sound);
+  for (const int rank : {0, 2}) {
+    CHECK(explore_every_schedule(workload(3).collective({0, 1, 2}).transfer(0, 1).pause_on(rank)) == verdict::sound);
+  }
+  std::mt19937 random(7);
+  for (int round = 0; round < 300; ++round) {
+    CAPTURE(round);
+    REQUIRE(walk_at_random(random_workload(4, 6, random).pause_on(1).pause_on(3), rules::all, random) ==
+            verdict::sound);
+  }
+}
+
 TEST_CASE("random schedules on five ranks complete") {
   std::mt19937 random(5);
   for (int round = 0; round < 2000; ++round) {

@@ -5,7 +5,7 @@
 #include <new>
 
 #include "../engine/engine.hpp"
-#include "fences.hpp"
+#include "window_epochs.hpp"
 
 // Open MPI 5 has most of MPI 4 without claiming the version; it lacks the large-count forms.
 #if MPI_VERSION >= 4 || (defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 5)

@@ -42,20 +42,20 @@ inline int size_of_group(MPI_Group group) {
 CUMPI_COLD inline void fence_across_groups(call_site call, MPI_Group local, int leader, MPI_Group remote,
                                            int remote_leader) {
   if (!engine_runs() || leader < 0 || leader >= size_of_group(local)) return;
-  fence_group(call, local);
   int rank = MPI_UNDEFINED;
   PMPI_Group_rank(local, &rank);
+  owned_group pair;
   if (rank == leader && remote_leader >= 0 && remote_leader < size_of_group(remote)) {
     const int other = world_ranks_of(remote)[static_cast<std::size_t>(remote_leader)];
     const int own = process.ranks->rank;
     const int leaders[2] = {own < other ? own : other, own < other ? other : own};
     owned_group world;
-    owned_group pair;
     PMPI_Comm_group(MPI_COMM_WORLD, &world.handle);
     if (other != MPI_UNDEFINED && other != own) PMPI_Group_incl(world.handle, 2, leaders, &pair.handle);
-    fence_group(call, pair.handle);
   }
-  fence_group(call, local);
+  fence_by(call, [&] {
+    for (MPI_Group group : {local, pair.handle, local}) meet_in(call, group);
+  });
 }
 
 CUMPI_COLD inline void fence_across(call_site call, MPI_Comm comm, int leader, MPI_Comm bridge, int remote_leader) {
@@ -71,35 +71,6 @@ CUMPI_COLD inline void fence_across(call_site call, MPI_Comm comm, int leader, M
     (inter != 0 ? PMPI_Comm_remote_group : PMPI_Comm_group)(bridge, &remote.handle);
   }
   fence_across_groups(call, local.handle, leader, remote.handle, remote_leader);
-}
-
-/// MPI_Win_start and MPI_Win_complete may wait for the targets' MPI_Win_post, so each post also sends a note, which
-/// the origin can poll for.
-CUMPI_COLD inline void pass_post_notes(call_site call, MPI_Group partners, bool posting) {
-  if (!engine_runs() || size_of_group(partners) == 0) return;
-  for (const int partner : world_ranks_of(partners)) {
-    if (partner == MPI_UNDEFINED) continue;
-    MPI_Comm comm = engine().control.comm;
-    MPI_Request note = MPI_REQUEST_NULL;
-    check_mpi(posting ? PMPI_Isend(nullptr, 0, MPI_BYTE, partner, window_post_tag, comm, &note)
-                      : PMPI_Irecv(nullptr, 0, MPI_BYTE, partner, window_post_tag, comm, &note),
-              call.name);
-    check_mpi(wait_native(call, &note, MPI_STATUS_IGNORE), call.name);
-  }
-}
-
-inline int post_window(call_site call, MPI_Group origins, int mode, MPI_Win win) {
-  const int code = PMPI_Win_post(origins, mode, win);
-  if (code == MPI_SUCCESS) pass_post_notes(call, origins, true);
-  return code;
-}
-
-inline int wait_window(call_site call, MPI_Win win) {
-  if (!engine_runs()) return PMPI_Win_wait(win);
-  int code = MPI_SUCCESS;
-  int done = 0;
-  wait_until(call, [&] { return (code = PMPI_Win_test(win, &done)) != MPI_SUCCESS || done != 0; });
-  return code;
 }
 
 }  // namespace cumpi::detail

@@ -11,7 +11,7 @@
 
 namespace cumpi::detail {
 
-enum private_tag : int { control_tag, chunk_tag, slot_free_tag, window_post_tag, first_fence_tag };
+enum private_tag : int { control_tag, chunk_tag, slot_free_tag, first_fence_tag, first_post_tag = 16384 };
 
 enum class control_kind : std::uint8_t {
   matched,         // receiver to sender: the envelope `id` has its receive; send `bytes` by `via`

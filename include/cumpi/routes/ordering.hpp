@@ -102,15 +102,29 @@ class ordering {
     if (phase_ == phase::accepted) {
       launch_accepted(actions);
     } else if (phase_ == phase::offered) {
-      if (first.leader == offered_to_ && covers(offered_, first)) return;
+      if (pauses_ == 0 && first.leader == offered_to_ && covers(offered_, first)) return;
       phase_ = phase::cancelled;
       actions.send(offered_to_, message_of(kind::cancel));
-    } else if (phase_ == phase::free) {
+    } else if (phase_ == phase::free && pauses_ == 0) {
       if (first.leader != rank_) return send_offer(first, actions);
       if (is_collective(first)) return lead_collective(first, actions);
       lead_transfer(first, actions);
     }
   }
+
+  /// Until `resume`, this rank takes back its offer and promises nothing more. Pauses nest.
+  void pause() {
+    ++pauses_;
+    changed_ = true;
+  }
+
+  void resume() {
+    --pauses_;
+    changed_ = true;
+  }
+
+  /// No launch of this rank is running, and no other rank can count on one.
+  bool uncommitted() const { return phase_ == phase::free; }
 
   /// Nothing is ready, offered, held or running. A CANCEL that crossed an ACCEPT may still arrive.
   bool idle() const { return phase_ == phase::free && by_key_.empty() && held_count_ == 0; }
@@ -279,6 +293,7 @@ class ordering {
   int rank_;
   std::uint64_t clock_ = 0;
   int passes_ = 0;
+  int pauses_ = 0;
   phase phase_ = phase::free;
   bool changed_ = false;
   index by_key_{key_less};

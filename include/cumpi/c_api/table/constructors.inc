@@ -37,10 +37,11 @@ CUMPI_FENCED(Comm_accept, (const char* port, MPI_Info info, int root, MPI_Comm c
              (port, info, root, comm, made))
 CUMPI_FENCED(Comm_connect, (const char* port, MPI_Info info, int root, MPI_Comm comm, MPI_Comm* made),
              (port, info, root, comm, made))
-CUMPI_FENCED(Win_create_dynamic, (MPI_Info info, MPI_Comm comm, MPI_Win* made), (info, comm, made))
 CUMPI_FENCED(File_open, (MPI_Comm comm, const char* path, int mode, MPI_Info info, MPI_File* made),
              (comm, path, mode, info, made))
 
+CUMPI_CALL(Win_create_dynamic, of_comm(comm), (MPI_Info info, MPI_Comm comm, MPI_Win* made), fence(call, comm),
+           post_notes::attach(call, native(info, comm, made), comm, made))
 CUMPI_CALL(Comm_disconnect, of_world(), (MPI_Comm * comm), fence(call, *required(call, "comm", comm)), native(comm))
 CUMPI_CALL(Comm_create_group, of_comm(comm), (MPI_Comm comm, MPI_Group group, int tag, MPI_Comm* made),
            fence_group(call, group), native(comm, group, tag, made))

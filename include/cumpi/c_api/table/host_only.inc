@@ -20,13 +20,16 @@ CUMPI_COUNTED(Unpack_external, of_world(),
 CUMPI_COUNTED(Win_create, of_comm(comm),
               (void* base, MPI_Aint size, CUMPI_DISPLACEMENT unit, MPI_Info info, MPI_Comm comm, MPI_Win* made),
               fence(call, comm),
-              is_refused(base) ? refuse_after(call, base, native(nullptr, 0, unit, info, comm, made))
-                               : native(base, size, unit, info, comm, made))
+              refuse_after(call, base,
+                           post_notes::attach(call,
+                                              is_refused(base) ? native(nullptr, 0, unit, info, comm, made)
+                                                               : native(base, size, unit, info, comm, made),
+                                              comm, made)))
 
 #define CUMPI_WINDOW_ALLOCATION(Name)                                                                              \
   CUMPI_COUNTED(Name, of_comm(comm),                                                                               \
                 (MPI_Aint size, CUMPI_DISPLACEMENT unit, MPI_Info info, MPI_Comm comm, void* base, MPI_Win* made), \
-                fence(call, comm), native(size, unit, info, comm, base, made))
+                fence(call, comm), post_notes::attach(call, native(size, unit, info, comm, base, made), comm, made))
 CUMPI_WINDOW_ALLOCATION(Win_allocate)
 CUMPI_WINDOW_ALLOCATION(Win_allocate_shared)
 

@@ -7,9 +7,10 @@ CUMPI_CALL(Ibarrier, of_comm(comm), (MPI_Comm comm, MPI_Request* request),
 CUMPI_CALL(Win_fence, of_window(win), (int mode, MPI_Win win), fence_window(call, win), native(mode, win))
 CUMPI_CALL(Win_set_info, of_window(win), (MPI_Win win, MPI_Info info), fence_window(call, win), native(win, info))
 CUMPI_CALL(Win_free, of_world(), (MPI_Win * win), fence_window(call, *required(call, "win", win)), native(win))
-CUMPI_CALL(Win_post, of_window(win), (MPI_Group origins, int mode, MPI_Win win), post_window(call, origins, mode, win))
-CUMPI_CALL(Win_start, of_window(win), (MPI_Group targets, int mode, MPI_Win win), pass_post_notes(call, targets, false),
-           native(targets, mode, win))
+CUMPI_CALL(Win_post, of_window(win), (MPI_Group origins, int mode, MPI_Win win),
+           post_notes::post(call, origins, mode, win))
+CUMPI_CALL(Win_start, of_window(win), (MPI_Group targets, int mode, MPI_Win win),
+           post_notes::start(call, targets, mode, win))
 CUMPI_CALL(Win_wait, of_window(win), (MPI_Win win), wait_window(call, win))
 
 // Programs spin on these.
