@@ -118,7 +118,7 @@ CUMPI_COLD inline void pack_without_kernel(const packing& job, int device, strea
     if (!job.data.where.on_device()) return pack_through_pinned(job, device, stream);
     // A datatype of absolute addresses may reach over several allocations, with nothing mapped in between.
     if (job.packs() && survey.read.span() / copy_survey::bytes_per_call < survey.calls &&
-        allocation_at(job.data.first + survey.read.low).end >= job.data.first + survey.read.high) {
+        is_one_mapped_allocation(job.data.first + survey.read.low, survey.read.span())) {
       return pack_from_host_copy(job, survey.read, stream);
     }
   }
@@ -129,8 +129,8 @@ CUMPI_COLD inline void pack_without_kernel(const packing& job, int device, strea
     }
     stream_handle queue;
     bool allocations_differ;
-  } sink(stream, job.data.where.scattered || (job.data.where.on_device() &&
-                                              allocation_at(job.data.first).end < job.data.first + job.data.span));
+  } sink(stream, job.data.where.scattered ||
+                     (job.data.where.on_device() && !is_one_mapped_allocation(job.data.first, job.data.span)));
   job.walk(sink);
 }
 

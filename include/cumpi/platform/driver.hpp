@@ -15,6 +15,7 @@ struct allocation {
 
 inline int visible_gpus() { return 0; }
 inline allocation allocation_at(const void*) { return {}; }
+inline bool is_one_mapped_allocation(const std::byte*, std::size_t) { return false; }
 inline bool thread_has_context() { return false; }
 inline bool device_has_context(int) { return false; }
 
@@ -23,6 +24,7 @@ inline bool device_has_context(int) { return false; }
 struct cuda_driver {
   int gpus = 0;
   decltype(&cuPointerGetAttributes) pointer_attributes = nullptr;
+  decltype(&cuMemGetAddressRange) mapping_around = nullptr;
   decltype(&cuCtxGetCurrent) current_context = nullptr;
   decltype(&cuDevicePrimaryCtxGetState) context_state = nullptr;
 
@@ -35,6 +37,7 @@ struct cuda_driver {
     }
     check_cuda(code, "cudaGetDeviceCount");
     pointer_attributes = reinterpret_cast<decltype(pointer_attributes)>(find("cuPointerGetAttributes"));
+    mapping_around = reinterpret_cast<decltype(mapping_around)>(find("cuMemGetAddressRange"));
     current_context = reinterpret_cast<decltype(current_context)>(find("cuCtxGetCurrent"));
     context_state = reinterpret_cast<decltype(context_state)>(find("cuDevicePrimaryCtxGetState"));
   }
@@ -78,6 +81,19 @@ CUMPI_OUTLINE inline allocation allocation_at(const void* pointer) {
   if (type == CU_MEMORYTYPE_DEVICE) return {{memory_kind::device, device}, end};
   if (type == CU_MEMORYTYPE_HOST) return {{memory_kind::pinned, -1}, end};
   return {};
+}
+
+/// Whether one copy may cover all these device bytes. A range from cuMemAddressReserve can have holes.
+CUMPI_COLD inline bool is_one_mapped_allocation(const std::byte* first, std::size_t bytes) {
+  if (allocation_at(first).end < first + bytes) return false;
+  const auto end = reinterpret_cast<CUdeviceptr>(first + bytes);
+  for (auto next = reinterpret_cast<CUdeviceptr>(first); next < end;) {
+    CUdeviceptr start = 0;
+    std::size_t size = 0;
+    if (driver().mapping_around(&start, &size, next) != CUDA_SUCCESS || start + size <= next) return false;
+    next = start + size;
+  }
+  return true;
 }
 
 /// Whether this thread has chosen or used a GPU.
