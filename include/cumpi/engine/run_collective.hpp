@@ -45,6 +45,16 @@ inline int run_mirrored(const collective& c, const shape& local, comm_state& com
   return hand_over(c.call, *mirrored, request);
 }
 
+/// Broadcasts and reductions load all links alike, so they say nothing about placement.
+CUMPI_COLD inline void note_blocks(const collective& c, const shape& local, comm_state& comm) {
+  if (comm.inter || c.reduces() || c.kind == pattern::barrier || c.kind == pattern::bcast) return;
+  plan blocks;
+  blocks.exchange(c, local, comm);
+  for (const piece& each : blocks.pieces) {
+    if (each.outgoing) note_traffic(c.comm, each.peer, each.data.bytes);
+  }
+}
+
 CUMPI_OUTLINE inline int run_in_engine(const collective& c, MPI_Request* request) {
   const traced_call range(c.call.name);
   runtime& all = engine();
@@ -56,6 +66,7 @@ CUMPI_OUTLINE inline int run_in_engine(const collective& c, MPI_Request* request
     const held lock(all.mutex);
     comm = &state_of(c.comm);
     const shape checked(c, *comm);
+    if (traffic != nullptr) note_blocks(c, checked, *comm);
     if (needs_agreement(c, checked, *comm)) {
       scope.emplace(c.call, c.comm);
       posting<agreed_collective> made(

@@ -50,6 +50,7 @@ class window_state {
   CUMPI_OUTLINE void move(call_site call, window_access access, const region& local, int peer, std::ptrdiff_t offset) {
     const region remote = remote_region(call, local, peer, offset);
     if (local.bytes == 0) return;
+    note_traffic(comm_, peer, local.bytes);
     follow_current_gpu(local.where);
     if (local.where.on_device()) wait_for_default_stream(call, local.where.device);
     if (remote.first != nullptr) return copy(call, access, local, 0, remote);

@@ -20,6 +20,7 @@ class window_queue {
       catch_up();
       return window_.move(call_, access, local, peer, offset);
     }
+    note_traffic(window_.comm_, peer, local.bytes);
     const device_scope scope(window_.device_);
     pack_either_way(window_state::direction_of(access), local, 0, remote, stream_);
   }
