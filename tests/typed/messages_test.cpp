@@ -120,6 +120,11 @@ TEST_CASE_METHOD(job, "values, containers and views are known by their interface
   world.sendrecv(strided_view(&matrix[1][2], {2}, {-2}), right, pair, left);
   CHECK(pair == ints{6, 4});
 
+  int raw[3] = {};
+  world.sendrecv(view(matrix[1], 2), right, view(raw, 2), left);
+  world.sendrecv(view(matrix[0], 1), right, strided_view(raw, {3}).block({2}, {1}), left);
+  CHECK(ints(raw, raw + 3) == ints{4, 5, 1});
+
   std::string text(5, ' ');
   world.sendrecv(std::string("hello"), right, text, left);
   CHECK(text == "hello");

@@ -11,12 +11,18 @@ namespace cumpi::detail {
 struct array_ref {
   static constexpr std::size_t max_axes = 8;
 
+  array_ref() {}  // NOLINT(modernize-use-equals-default): the union would delete it
+  array_ref(void* first, std::size_t count, std::size_t bytes_each, MPI_Datatype type)
+      : data(first), size(count), element_bytes(bytes_each), element_type(type) {}
+
   void* data = nullptr;  // element (0, ..., 0), or MPI_IN_PLACE
   std::size_t size = 0;  // in elements
   std::size_t element_bytes = 0;
   MPI_Datatype element_type = MPI_DATATYPE_NULL;
-  std::size_t rank = 0;  // 0 for contiguous data
-  axis axes[max_axes];   // slowest first
+  std::size_t rank = 0;   // 0 for contiguous data
+  union {                 // so that a contiguous array does not pay for initialising them
+    axis axes[max_axes];  // slowest first
+  };
 
   [[nodiscard]] bool in_place() const { return data == MPI_IN_PLACE; }
   [[nodiscard]] bool contiguous() const { return rank == 0; }

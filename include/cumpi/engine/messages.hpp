@@ -131,12 +131,12 @@ CUMPI_OUTLINE inline int irecv_in_engine(call_site call, const message& in, MPI_
   return MPI_SUCCESS;
 }
 
-inline int isend(call_site call, const message& out, send_mode mode, MPI_Request* request) {
+[[gnu::always_inline]] inline int isend(call_site call, const message& out, send_mode mode, MPI_Request* request) {
   check_message(call, out, false);
   return bypasses_engine(out) ? native_isend(out, mode, request) : entry.isend(call, out, mode, request);
 }
 
-inline int irecv(call_site call, const message& in, MPI_Request* request) {
+[[gnu::always_inline]] inline int irecv(call_site call, const message& in, MPI_Request* request) {
   check_message(call, in, true);
   return bypasses_engine(in) ? native_irecv(in, request) : entry.irecv(call, in, request);
 }

@@ -98,7 +98,7 @@ class stream_collective {
 
   /// For the patterns that NCCL cannot do in place.
   void copy_input(std::size_t bytes) {
-    const array_ref packed{out, bytes, 1, MPI_BYTE, 0, {}};
+    const array_ref packed{out, bytes, 1, MPI_BYTE};
     in = batch_.stage(call_, queue_, stream_array(call_, "the input", queue_, packed), true, false);
   }
 

@@ -99,7 +99,13 @@ class collective_call {
 
   void check(int code) const { check_mpi(code, site.name); }
   void finish() { space_.write_back(site); }
-  request detach() { return request({site, comm, handle_, std::move(space_), 0}); }
+  request detach() {
+    if (handle_ == MPI_REQUEST_NULL) return {};
+    request made(site, comm, 0);
+    state_in(made).handle = handle_;
+    state_in(made).space = std::move(space_);
+    return made;
+  }
 
   const call_site site;
   const communicator_handle& comm;

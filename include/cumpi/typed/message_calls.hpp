@@ -83,21 +83,24 @@ CUMPI_OUTLINE inline status typed_sendrecv(call_site call, const array_ref& sent
   return result;
 }
 
-CUMPI_OUTLINE inline request_state open_send(call_site call, const array_ref& data, int dest, int tag,
-                                             const communicator_handle& comm, send_mode mode, bool persistent) {
-  request_state state{call, comm, MPI_REQUEST_NULL, {}, 0, true};
+CUMPI_OUTLINE inline request open_send(call_site call, const array_ref& data, int dest, int tag,
+                                       const communicator_handle& comm, send_mode mode, bool persistent) {
+  request made(call, comm, 0);
+  request_state& state = state_in(made);
+  state.is_send = true;
   const typed_message out(call, data, dest, tag, comm, direction::pack, persistent ? nullptr : &state.space);
   check_mpi(persistent ? send_init(call, out.about, mode, &state.handle) : isend(call, out.about, mode, &state.handle),
             call.name);
-  return state;
+  return made;
 }
 
-CUMPI_OUTLINE inline request_state open_recv(call_site call, const array_ref& data, int source, int tag,
-                                             const communicator_handle& comm, bool persistent) {
-  request_state state{call, comm, MPI_REQUEST_NULL, {}, data.element_bytes};
+CUMPI_OUTLINE inline request open_recv(call_site call, const array_ref& data, int source, int tag,
+                                       const communicator_handle& comm, bool persistent) {
+  request made(call, comm, data.element_bytes);
+  request_state& state = state_in(made);
   const typed_message in(call, data, source, tag, comm, direction::unpack, persistent ? nullptr : &state.space);
   check_mpi(persistent ? recv_init(call, in.about, &state.handle) : irecv(call, in.about, &state.handle), call.name);
-  return state;
+  return made;
 }
 
 /// Nothing if it does not block and no message is there. With `matched`, no other receive can take the message.
@@ -110,13 +113,14 @@ CUMPI_OUTLINE inline std::optional<status> typed_probe(call_site call, int sourc
   return found != 0 ? std::optional<status>(result) : std::nullopt;
 }
 
-CUMPI_OUTLINE inline request_state open_matched(call_site call, const array_ref& data, MPI_Message& matched,
-                                                const communicator_handle& comm) {
+CUMPI_OUTLINE inline request open_matched(call_site call, const array_ref& data, MPI_Message& matched,
+                                          const communicator_handle& comm) {
   if (matched == MPI_MESSAGE_NULL) fail_in(call.name, MPI_ERR_REQUEST, "the message has been received already");
-  request_state state{call, comm, MPI_REQUEST_NULL, {}, data.element_bytes};
+  request made(call, comm, data.element_bytes);
+  request_state& state = state_in(made);
   const typed_message in(call, data, 0, 0, comm, direction::unpack, &state.space);
   throwing_scope(call, comm).check(imrecv(call, in.about.data, in.about.count, in.about.type, &matched, &state.handle));
-  return state;
+  return made;
 }
 
 }  // namespace cumpi::detail

@@ -11,7 +11,7 @@ namespace cumpi::detail {
 template <class Count>
 struct block_type : counted_type {
   block_type(const array_ref& data, std::size_t size)
-      : counted_type({nullptr, size, data.element_bytes, data.element_type, 0, {}}, collective_call::most_elements) {}
+      : counted_type({nullptr, size, data.element_bytes, data.element_type}, collective_call::most_elements) {}
 
   [[nodiscard]] Count narrow() const { return static_cast<Count>(count); }
 };

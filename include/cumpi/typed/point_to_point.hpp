@@ -21,7 +21,7 @@ class [[nodiscard]] matched_message : public status {
 
   template <class Out>
   request irecv(Out&& out) {
-    return request(detail::open_matched({"mrecv", true}, detail::written<Out>(out), handle_, comm_));
+    return detail::open_matched({"mrecv", true}, detail::written<Out>(out), handle_, comm_);
   }
 
   template <class Out>
@@ -63,17 +63,17 @@ class point_to_point : public communicator_handle {
 
   template <class In>
   request isend(In&& in, int dest, int tag = 0) const {
-    return request(open_send({"isend", true}, read_later<In>(in), dest, tag, *this, send_mode::standard, false));
+    return open_send({"isend", true}, read_later<In>(in), dest, tag, *this, send_mode::standard, false);
   }
 
   template <class In>
   request issend(In&& in, int dest, int tag = 0) const {
-    return request(open_send({"issend", true}, read_later<In>(in), dest, tag, *this, send_mode::synchronous, false));
+    return open_send({"issend", true}, read_later<In>(in), dest, tag, *this, send_mode::synchronous, false);
   }
 
   template <class In>
   request irsend(In&& in, int dest, int tag = 0) const {
-    return request(open_send({"irsend", true}, read_later<In>(in), dest, tag, *this, send_mode::ready, false));
+    return open_send({"irsend", true}, read_later<In>(in), dest, tag, *this, send_mode::ready, false);
   }
 
   template <class In>
@@ -101,7 +101,7 @@ class point_to_point : public communicator_handle {
 
   template <class Out>
   request irecv(Out&& out, int source = any_source, int tag = any_tag) const {
-    return request(open_recv({"irecv", true}, written<Out>(out), source, tag, *this, false));
+    return open_recv({"irecv", true}, written<Out>(out), source, tag, *this, false);
   }
 
   template <class Out>

@@ -222,7 +222,7 @@ array_ref written(std::remove_reference_t<Argument>& range) {
 }
 
 inline array_ref in_place_of(const array_ref& other) {
-  return {MPI_IN_PLACE, 0, other.element_bytes, other.element_type, 0, {}};
+  return {MPI_IN_PLACE, 0, other.element_bytes, other.element_type};
 }
 
 template <class Argument>

@@ -11,6 +11,9 @@
 #include "workspace.hpp"
 
 namespace cumpi {
+
+class request;
+
 namespace detail {
 
 /// Without start-up there is no engine to poll.
@@ -29,6 +32,8 @@ struct request_state {
   bool is_send = false;
 };
 
+inline request_state& state_in(request& made);
+
 }  // namespace detail
 
 /// Move-only. Its destructor waits, so a buffer declared before it is never freed while in use.
@@ -37,8 +42,11 @@ class [[nodiscard]] request {
   /// Complete, like MPI_REQUEST_NULL.
   request() = default;
 
-  explicit request(detail::request_state&& state)
-      : state_(std::move(state)), status_(state_.received_element_bytes), active_(state_.handle != MPI_REQUEST_NULL) {}
+  /// For cuMPI, which then posts straight into the state: moving that would cost a tenth of a short message.
+  request(detail::call_site call, const detail::communicator_handle& comm, std::size_t received_element_bytes)
+      : state_{call, comm, MPI_REQUEST_NULL, {}, received_element_bytes},
+        status_(received_element_bytes),
+        active_(true) {}
 
   request(request&& other) noexcept { swap(other); }
 
@@ -84,6 +92,8 @@ class [[nodiscard]] request {
   void mark_inactive() { active_ = false; }
 
  private:
+  friend detail::request_state& detail::state_in(request&);
+
   /// How long a destructor waits for a peer while an exception unwinds the stack.
   static constexpr double unwinding_patience_seconds = 5;
 
@@ -102,16 +112,20 @@ class [[nodiscard]] request {
   }
 
   /// An error ends the operation too.
-  CUMPI_OUTLINE bool complete(bool block) {
+  bool complete(bool block) {
+    detail::check_running(state_.call);
     // MPI has no error left to raise for a send that it has accepted, and changing the handler takes time.
-    const detail::throwing_scope scope({state_.call.name, !state_.is_send}, state_.comm);
+    const detail::typed_errors_returned scope({state_.call.name, !state_.is_send}, state_.comm);
     active_ = false;
-    bool done = true;
-    if (state_.space) {
-      for (MPI_Request& piece : state_.space->earlier_pieces) done = done && settle(piece, block, MPI_STATUS_IGNORE);
+    active_ = !(state_.space ? complete_with_workspace(block) : settle(state_.handle, block, &status_));
+    return !active_;
+  }
+
+  CUMPI_OUTLINE bool complete_with_workspace(bool block) {
+    for (MPI_Request& piece : state_.space->earlier_pieces) {
+      if (!settle(piece, block, MPI_STATUS_IGNORE)) return false;
     }
-    active_ = !done || !settle(state_.handle, block, &status_);
-    if (active_ || !state_.space) return !active_;
+    if (!settle(state_.handle, block, &status_)) return false;
     detail::lazy_workspace space = std::move(state_.space);
     if (state_.received_element_bytes == 0) {
       space.write_back(state_.call);
@@ -157,12 +171,14 @@ class [[nodiscard]] request {
 class [[nodiscard]] persistent_request : public request {
  public:
   persistent_request() = default;
-  explicit persistent_request(detail::request_state&& state) : request(std::move(state)) { mark_inactive(); }
+  explicit persistent_request(request&& set_up) : request(std::move(set_up)) { mark_inactive(); }
 
   using request::start;
 };
 
 namespace detail {
+
+inline request_state& state_in(request& made) { return made.state_; }
 
 template <class Requests, class Action>
 void for_each_request(Requests& requests, Action action) {

@@ -22,8 +22,9 @@ auto raw_pointer(const Pointer& pointer) -> decltype(raw_pointer(pointer.get()))
   return pointer.get();
 }
 
+/// Views take their pointer as `Pointer&&`, since a reference to const would make a C array's elements const.
 template <class Pointer>
-using pointee = std::remove_pointer_t<decltype(raw_pointer(std::declval<const Pointer&>()))>;
+using pointee = std::remove_pointer_t<decltype(raw_pointer(std::declval<Pointer&>()))>;
 
 }  // namespace detail
 
@@ -36,7 +37,7 @@ class view {
   view() = default;
 
   template <class Pointer, class = detail::pointee<Pointer>>
-  view(const Pointer& pointer, detail::any_integer count)
+  view(Pointer&& pointer, detail::any_integer count)
       : data_(detail::raw_pointer(pointer)), size_(static_cast<std::size_t>(count.value)) {
     if (count.value < 0) detail::fail_in("view", MPI_ERR_COUNT, "the count %td is negative", count.value);
   }
@@ -65,7 +66,7 @@ class view {
 };
 
 template <class Pointer, class Count>
-view(const Pointer&, Count) -> view<detail::pointee<Pointer>>;
+view(Pointer&&, Count) -> view<detail::pointee<Pointer>>;
 
 /// Elements at regular distances: `cumpi::strided_view(pointer, {rows, columns}, {row_stride, column_stride})`.
 /// Strides are in elements and may be negative. The last index varies fastest in a message.
@@ -75,7 +76,7 @@ class strided_view {
   using element_type = T;
 
   template <class Pointer, class = detail::pointee<Pointer>>
-  strided_view(const Pointer& pointer, detail::integer_list extents, detail::integer_list strides)
+  strided_view(Pointer&& pointer, detail::integer_list extents, detail::integer_list strides)
       : strided_view(detail::raw_pointer(pointer), extents) {
     require_rank("strides", strides);
     for (std::size_t d = 0; d < rank_; ++d) strides_[d] = strides[d];
@@ -83,7 +84,7 @@ class strided_view {
 
   /// A whole row-major array, to take blocks from.
   template <class Pointer, class = detail::pointee<Pointer>>
-  strided_view(const Pointer& pointer, detail::integer_list extents)
+  strided_view(Pointer&& pointer, detail::integer_list extents)
       : data_(detail::raw_pointer(pointer)), rank_(extents.size()) {
     if (rank_ > max_rank) detail::fail_in(name, MPI_ERR_DIMS, "%zu extents are more than %zu", rank_, max_rank);
     std::ptrdiff_t stride = 1;
@@ -130,8 +131,8 @@ class strided_view {
 };
 
 template <class Pointer>
-strided_view(const Pointer&, detail::integer_list, detail::integer_list) -> strided_view<detail::pointee<Pointer>>;
+strided_view(Pointer&&, detail::integer_list, detail::integer_list) -> strided_view<detail::pointee<Pointer>>;
 template <class Pointer>
-strided_view(const Pointer&, detail::integer_list) -> strided_view<detail::pointee<Pointer>>;
+strided_view(Pointer&&, detail::integer_list) -> strided_view<detail::pointee<Pointer>>;
 
 }  // namespace cumpi
