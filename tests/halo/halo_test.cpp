@@ -296,6 +296,42 @@ TEST_CASE("an exchange follows the default stream, and the default stream follow
   CHECK(first_difference(field.download(), expected) == -1);
 }
 
+TEST_CASE("the host may write a managed interior between start and wait") {
+  if (!cumpi_sim::active()) SKIP("some GPUs forbid that while any kernel runs");
+  const grid cells(small_cube);
+  const std::vector<double> before = cells.before(1);
+  array<double> field(memory::managed, before);
+  plan halo(cells.cart, cells.interior, cells.spec.width, field.data());
+  cudaLaunchHostFunc(
+      cudaStreamLegacy, [](void* /*unused*/) { usleep(20000); }, nullptr);
+  halo.start();
+  std::vector<double> expected = cells.after(1);
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    if (before[i] != grid::untouched) field.data()[i] = expected[i] = 0;
+  }
+  halo.wait();
+  CHECK(first_difference(field.download(), expected) == -1);
+}
+
+TEST_CASE("an empty part does not keep the other ranks off NCCL") {
+  if (!has_gpu()) SKIP("no GPU");
+  const cumpi::communicator line = cumpi::communicator(MPI_COMM_WORLD).cart_create({0, 1}, {false, true});
+  const int rows = line.rank() == 0 ? 0 : 1;
+  cumpi::buffer<double> field(std::vector<double>(rows == 0 ? 0 : 4, 0.0));
+  plan halo(line, {rows, 2}, {0, 1}, field);
+  cudaStream_t stream = nullptr;
+  cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+  const plan::on_stream queued = halo.on(stream);
+  if (line.on(stream).uses_nccl()) {
+    cudaGraph_t graph = nullptr;
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
+    CHECK_NOTHROW(queued.exchange());
+    CHECK(cudaStreamEndCapture(stream, &graph) == cudaSuccess);
+    cudaGraphDestroy(graph);
+  }
+  cudaStreamDestroy(stream);
+}
+
 TEST_CASE("an exchange is one pack and one unpack launch, and allocates nothing") {
   if (!cumpi_sim::active()) SKIP("needs the simulator's counters");
   const grid cells(small_cube);
@@ -386,6 +422,10 @@ TEST_CASE("on a stream, and in a graph", "[grids]") {
     }
     cudaGraphDestroy(graph);
   }
+  data.fill();
+  queued.start();
+  halo.wait();
+  data.check();
   cudaStreamDestroy(stream);
 }
 

@@ -5,6 +5,47 @@
 
 namespace cumpi::detail {
 
+inline constexpr double seconds_for_others_to_report = 1.5;
+
+/// Gives the report a line for a wait that is no operation. `format` takes the details, and says what is awaited.
+class CUMPI_SHARED noted_wait {
+ public:
+  template <class... Details>
+  noted_wait(call_site call, MPI_Comm comm, const char* format, Details... details) {
+    if (started() && process.ranks->options.timeout > 0) note(call, comm, format, details...);
+  }
+  noted_wait(const noted_wait&) = delete;
+  noted_wait& operator=(const noted_wait&) = delete;
+  ~noted_wait() {
+    if (noted_) line()[0] = '\0';
+  }
+
+  CUMPI_COLD static void report() {
+    if (line()[0] != '\0') say("  %s", line());
+  }
+
+ private:
+  static constexpr std::size_t longest_line = 400;
+
+  static char* line() {
+    thread_local char text[longest_line];
+    return text;
+  }
+
+  CUMPI_COLD void note(call_site call, MPI_Comm comm, const char* format, ...) {
+    std::va_list details;
+    va_start(details, format);
+    const error awaited(MPI_SUCCESS, format, details);
+    va_end(details);
+    const held lock(engine().mutex);
+    std::snprintf(line(), longest_line, "%.60s on %.170s: %.160s", call.name, state_of(comm).name().text,
+                  awaited.what());
+    noted_ = true;
+  }
+
+  bool noted_ = false;
+};
+
 CUMPI_COLD inline void report_arrival(const comm_state& comm, const MPI_Status& status, std::size_t bytes) {
   say("  arrived unmatched on %s: from rank %d, tag %d, %zu bytes", comm.name().text, status.MPI_SOURCE, status.MPI_TAG,
       bytes);
@@ -35,6 +76,7 @@ CUMPI_COLD inline void report_open_operations(call_site call) {
   runtime& all = engine();
   constexpr int most_lines = 20;
   say("is in %s", call.name);
+  noted_wait::report();
   int open = 0;
   for (const operation* each : all.operations) {
     if (each != nullptr && !each->done && ++open <= most_lines) each->report();
@@ -56,7 +98,6 @@ CUMPI_COLD inline void report_open_operations(call_site call) {
     }
   }
   report_open_operations(call);
-  constexpr double seconds_for_others_to_report = 1.5;
   for (const double until = seconds_now() + seconds_for_others_to_report; seconds_now() < until; usleep(1000)) {
     all.control.flushed();
   }

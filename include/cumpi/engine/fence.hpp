@@ -41,6 +41,7 @@ void fence_by(call_site call, Meeting meet) {
 }
 
 CUMPI_OUTLINE inline void meet_on(call_site call, MPI_Comm comm) {
+  const noted_wait note(call, comm, "waiting for the other ranks");
   int inter = 0;
   PMPI_Comm_test_inter(comm, &inter);
   // One barrier on an intercommunicator need only wait for the other group.

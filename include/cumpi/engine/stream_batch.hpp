@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "datatype_cache.hpp"
+#include "nccl_alarm.hpp"
 #include "stream_queue.hpp"
 #include "stream_scratch.hpp"
 
@@ -52,7 +53,8 @@ class CUMPI_SHARED stream_batch {
   }
 
   /// Ahead of NCCL calls. A lone call outside any group does without NCCL's group.
-  void prepare(const stream_queue& queue, bool several_calls) {
+  void prepare(call_site call, const stream_queue& queue, bool several_calls) {
+    alarm_.arm(call);
     if (state_.grouped != nullptr || !(several_calls || is_nested())) return;
     nccl_group_start();
     state_.grouped = queue.crew->nccl;
@@ -134,7 +136,11 @@ class CUMPI_SHARED stream_batch {
         state.messages.truncate(0);
       }
     } const always{state_};
-    if (nccl_handle comm = std::exchange(state_.grouped, nullptr)) nccl_group_end(comm);
+    if (nccl_handle comm = std::exchange(state_.grouped, nullptr)) {
+      alarm_.arm(call);
+      nccl_group_end(comm);
+    }
+    alarm_.disarm();
     for (const staged& item : state_.staged_arrays) {
       const device_scope scope(item.crew->device);
       if (item.written) copy(call, item, direction::unpack);
@@ -172,6 +178,7 @@ class CUMPI_SHARED stream_batch {
 
   thread_state& state_;
   bool open_ = true;
+  nccl_alarm alarm_;
 };
 
 }  // namespace cumpi::detail

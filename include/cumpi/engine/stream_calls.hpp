@@ -56,7 +56,7 @@ CUMPI_OUTLINE inline void stream_exchange(call_site call, const stream_queue& qu
   const stream_array room(call, "the receive buffer", queue, receives ? in : nothing);
   const std::byte* const from = batch.input(call, queue, sent);
   std::byte* const to = batch.output(call, queue, room, false);
-  batch.prepare(queue, sends && receives);
+  batch.prepare(call, queue, sends && receives);
   if (sends) {
     nccl_send(from, out.bytes(), dest, queue.crew->nccl, queue.stream);
     count_send(route::nccl, out.bytes(), on_a_stream);
@@ -89,7 +89,7 @@ class stream_collective {
     in_place = shared;
   }
 
-  void begin(bool several_calls) { batch_.prepare(queue_, several_calls); }
+  void begin(bool several_calls) { batch_.prepare(call_, queue_, several_calls); }
 
   void end(std::size_t bytes) {
     count_collective(route::nccl, bytes, on_a_stream);

@@ -233,6 +233,13 @@ class window_state {
 
   CUMPI_OUTLINE void await(call_site call, const std::uint64_t* awaited, std::uint64_t value) {
     progress_now_and_then(call, waits_);
+    const auto index = static_cast<std::size_t>(awaited - memory_->own().signals);
+    const std::size_t source = index / (shape.slots + fence_slots);
+    const std::size_t slot = index % (shape.slots + fence_slots);
+    const noted_wait note(call, comm_,
+                          slot < shape.slots ? "waiting for rank %zu to signal slot %zu of a window with %llu"
+                                             : "waiting for rank %zu to reach the window's fence",
+                          source, slot, static_cast<unsigned long long>(value));
     for (memory_pause pause(call); !has_reached(awaited, value);) pause();
   }
 

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <semaphore.h>
 
+#include <cstring>
 #include <ctime>
 
 #include "error.hpp"
@@ -15,6 +16,13 @@ inline double seconds_now() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC, &now);
   return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
+}
+
+CUMPI_COLD inline pthread_t start_thread(void* (*body)(void*), void* argument) {
+  pthread_t thread{};
+  const int code = pthread_create(&thread, nullptr, body, argument);
+  if (code != 0) fail_in("pthread_create", MPI_ERR_OTHER, "%s", std::strerror(code));
+  return thread;
 }
 
 /// Recursive, because MPI may call the program's callbacks, and these may call MPI. Free until it is enabled.

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <atomic>
-#include <cstring>
 
 #include "../platform/nccl.hpp"
 #include "../platform/thread.hpp"
@@ -23,8 +22,7 @@ class launcher {
 
   CUMPI_COLD launcher() {
     sem_init(&wake_, 0, 0);
-    const int code = pthread_create(&thread_, nullptr, &run, this);
-    if (code != 0) fail_in("pthread_create", MPI_ERR_OTHER, "%s", std::strerror(code));
+    thread_ = start_thread(&run, this);
   }
 
   CUMPI_COLD ~launcher() {

@@ -22,6 +22,8 @@ struct halo_state {
     plan.start(call, fields);
   }
 
+  void wait(call_site call) { queue && queue->is_forked() ? queue->wait_on_host(call) : plan.wait(call); }
+
   halo_exchange plan;
   owned<halo_queue> queue;
   int exceptions_at_birth = std::uncaught_exceptions();
@@ -33,8 +35,10 @@ CUMPI_COLD inline void retire(halo_state* state) noexcept {
   if (state == nullptr) return;
   const bool unwinding = std::uncaught_exceptions() > state->exceptions_at_birth;
   if ((state->plan.on_device() || state->plan.is_open()) && !started()) return;
-  if (unwinding && (state->plan.is_open() || state->queue)) return;
   try {
+    if (unwinding &&
+        (state->plan.is_open() || (state->queue && (state->queue->is_forked() || !state->queue->is_drained()))))
+      return;
     state->plan.wait(call);
     if (state->queue) state->queue->drain(call);
   } catch (const error& failure) {
@@ -95,7 +99,7 @@ class halo_plan {
   void start(const fields& others) { state().start(starting, &others); }
 
   /// Returns when the ghost cells are filled, for the host and for every stream. The destructor waits too.
-  void wait() { state().plan.wait(waiting); }
+  void wait() { state().wait(waiting); }
 
   void exchange() {
     state().start(exchanging, nullptr);

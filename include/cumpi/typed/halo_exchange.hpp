@@ -120,8 +120,9 @@ class halo_exchange {
     if (open_) fail_in(call.name, MPI_ERR_PENDING, "the plan's previous exchange has not been waited for");
     if (!started()) fail_in(call.name, MPI_ERR_OTHER, "MPI is no longer running");
     if (fields != nullptr) {
-      shape.rebind(call, *fields, corners_.data());
+      managed_ = shape.rebind(call, *fields, corners_.data());
     } else {
+      managed_ = shape.any_managed;
       for (std::size_t i = 0; i < corners_.size(); ++i) corners_[i] = shape.arrays[i].corner;
     }
     return corners_.data();
@@ -209,6 +210,7 @@ class halo_exchange {
 
   /// The stream itself tells node peers when their data is in place, so they never depend on this host's next call.
   CUMPI_OUTLINE void pack_on_device(call_site call, const halo_copies& copies) {
+    if (managed_) follow_current_gpu({memory_kind::managed, device()});
     const device_scope scope(device());
     const bool follows_default_stream = process.ranks->options.stream_sync;
     if (follows_default_stream) stream.order(per_thread_stream(), stream.handle);
@@ -216,15 +218,17 @@ class halo_exchange {
     for (const halo_channel& channel : channels_) {
       if (channel.sent != nullptr) enqueue_signal(stream.handle, channel.sent, exchanges_);
     }
-    // The sends follow the default stream, and so does the program's work on the interior.
-    if (follows_default_stream) {
-      stream.order(stream.handle, per_thread_stream());
-    } else if (has_messages_) {
+    // The sends follow the default stream, and so does the program's work on the interior, unless the host does it.
+    if (managed_ || (has_messages_ && !follows_default_stream)) {
       wait_for_stream(call, stream.handle);
+    } else if (follows_default_stream) {
+      stream.order(stream.handle, per_thread_stream());
     }
   }
 
   void await_signal(call_site call, const halo_channel& channel) const {
+    const noted_wait note(call, comm.handle, "from rank %d, %zu bytes of %s memory, route peer: waiting for its start",
+                          channel.peer, channel.bytes, name_of(shape.where.kind));
     for (memory_pause pause(call); read_signal(channel.arrived) < exchanges_;) pause();
     count_receive(route::peer, channel.bytes, "a halo plan's neighbour on this node");
   }
@@ -239,6 +243,7 @@ class halo_exchange {
   std::uint64_t exchanges_ = 0;
   unsigned waits_ = 0;
   bool has_messages_ = false;
+  bool managed_ = false;  // of the current exchange's arrays
   bool open_ = false;
 };
 

@@ -1,6 +1,7 @@
 // A planned halo exchange in stream order: one pack, one NCCL group, one unpack.
 #pragma once
 
+#include "../engine/nccl_alarm.hpp"
 #include "halo_exchange.hpp"
 
 namespace cumpi::detail {
@@ -28,7 +29,10 @@ class halo_queue {
       copies_.plan(plan_.shape, channels_, 0, plan_.stream.handle);
       done_ = create_event();
     });
+    nccl_alarm alarm;
+    alarm.arm(call);
     swap_messages(plan.stream.handle);
+    alarm.disarm();
     wait_for_stream(call, plan.stream.handle);
   }
 
@@ -38,9 +42,22 @@ class halo_queue {
     if (done_ != nullptr) destroy_event(done_);
   }
 
-  /// Returns when no exchange outside a graph is using the plan's memory any more.
+  /// No exchange outside a graph is using the plan's memory.
+  [[nodiscard]] bool is_drained() const { return done_ == nullptr || event_is_done(done_); }
+
   void drain(call_site call) const {
-    if (done_ != nullptr) wait_until(call, [this] { return event_is_done(done_); });
+    wait_until(call, [this] { return is_drained(); });
+  }
+
+  /// The host ends an exchange that was started on a stream.
+  CUMPI_OUTLINE void wait_on_host(call_site call) {
+    const device_scope scope(plan_.device());
+    if (is_capturing(plan_.stream.handle)) {
+      fail_in(call.name, MPI_ERR_UNSUPPORTED_OPERATION,
+              "a captured start needs the wait of on(stream), not the host's");
+    }
+    drain(call);
+    forked_ = false;
   }
 
   CUMPI_OUTLINE void exchange(call_site call, stream_handle stream, const halo_fields* fields) {

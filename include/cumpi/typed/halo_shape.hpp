@@ -51,11 +51,12 @@ class halo_shape {
     for (const summary& each : all) all_on_devices = all_on_devices && each.on_device;
   }
 
-  /// The corners of other arrays, which must be laid out and placed like the plan's own.
-  CUMPI_OUTLINE void rebind(call_site call, const halo_fields& fields, std::byte** corners) const try {
+  /// The corners of other arrays, which must be laid out and placed like the plan's own. True if any is managed.
+  CUMPI_OUTLINE bool rebind(call_site call, const halo_fields& fields, std::byte** corners) const try {
     if (fields.size != arrays.size()) {
       fail(MPI_ERR_ARG, "%zu fields were given, but the plan is for %zu", fields.size, arrays.size());
     }
+    bool managed = false;
     for (std::size_t i = 0; i < arrays.size(); ++i) {
       const halo_array array = checked(fields[i], i);
       for (std::size_t d = skipped_; d < halo_axes; ++d) {
@@ -63,9 +64,10 @@ class halo_shape {
         fail(MPI_ERR_ARG, "field %zu has a stride of %td bytes along axis %zu, but the plan is for %td", i,
              array.strides[d], d - skipped_, arrays[i].strides[d]);
       }
-      require_same_memory(place(array, i), i);
+      managed = check_memory(array, i) == memory_kind::managed || managed;
       corners[i] = array.corner;
     }
+    return managed;
   } catch (const error& failure) {
     fail_in(call.name, failure.error_class(), "%s", failure.what());
   }
@@ -73,6 +75,7 @@ class halo_shape {
   halo_geometry geometry;
   heap_array<halo_array> arrays;
   location where;
+  bool any_managed = false;
   bool all_on_devices = true;  // on every rank
 
  private:
@@ -148,7 +151,7 @@ class halo_shape {
     for (std::size_t i = 0; i < fields.size; ++i) {
       arrays[i] = checked(fields[i], i);
       if (i == 0) where = place(arrays[i], i);
-      require_same_memory(place(arrays[i], i), i);
+      any_managed = check_memory(arrays[i], i) == memory_kind::managed || any_managed;
     }
     // Messages follow the first field's order in memory, so that a column-major array packs whole columns.
     const auto distance = [&](std::size_t d) { return d < skipped_ ? PTRDIFF_MAX : std::abs(arrays[0].strides[d]); };
@@ -180,8 +183,10 @@ class halo_shape {
   }
 
   [[nodiscard]] location place(const halo_array& array, std::size_t i) const {
+    // An empty part has no memory to go by, and should not keep the other ranks off NCCL.
+    if (padded_size_ == 0) return thread_has_context() ? location{memory_kind::device, current_device()} : location{};
     const allocation found = allocation_at(array.corner);
-    if (!found.where.on_device() || padded_size_ == 0) return found.where;
+    if (!found.where.on_device()) return found.where;
     byte_bounds bounds{0, static_cast<std::ptrdiff_t>(geometry.element_bytes)};
     for (std::size_t d = 0; d < halo_axes; ++d) {
       bounds.repeat({static_cast<std::size_t>(geometry.padded(d)), array.strides[d]});
@@ -193,7 +198,8 @@ class halo_shape {
     return found.where;
   }
 
-  void require_same_memory(location other, std::size_t i) const {
+  [[nodiscard]] memory_kind check_memory(const halo_array& array, std::size_t i) const {
+    const location other = padded_size_ == 0 ? where : place(array, i);
     if (other.on_device() != where.on_device()) {
       fail(MPI_ERR_BUFFER, "field %zu is in %s memory, but the plan's first field is in %s memory", i,
            name_of(other.kind), name_of(where.kind));
@@ -201,6 +207,7 @@ class halo_shape {
     if (other.kind == memory_kind::device && other.device != where.device) {
       fail(MPI_ERR_BUFFER, "field %zu is on GPU %d, but the plan is for GPU %d", i, other.device, where.device);
     }
+    return other.kind;
   }
 
   CUMPI_COLD void compare(const heap_array<summary>& all) const {
