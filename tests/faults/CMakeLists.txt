@@ -24,6 +24,7 @@ add_fault(setting-as-typed "none;CUMPI_ROUTE; Staged " RUNS sim:2:route=staged E
 # The end of the job, within seconds.
 add_fault(no-device-memory no-device-memory SIM_ONLY RUNS sim:2 FAILS_WITH "rank 1: out of device memory for 400000")
 add_fault(nccl-error nccl-error SIM_ONLY RUNS sim:2 FAILS_WITH "ending the job.*NCCL")
+add_fault(node-mismatch node-mismatch RUNS host:2 FAILS_WITH "rank 0 of its communicator is in a broadcast of 5 bytes")
 add_fault(killed killed RUNS host:2 sim:2:route=nccl,peer FAILS_WITH "[Kk]illed")
 add_fault(exits exits RUNS host:2 sim:2 FAILS_WITH "rank 1.*without MPI_Finalize")
 add_fault(throws throws RUNS host:2 sim:2 FAILS_WITH "caught: the program's own failure")

@@ -95,8 +95,35 @@ bool mismatches_are_refused(const communicator& world, std::size_t count) {
                  [&] { odd ? world.allreduce(data, cumpi::max) : world.allreduce(data, cumpi::sum); }),
       all_refuse(world, MPI_ERR_TYPE,
                  [&] { odd ? world.allreduce(floats, cumpi::sum) : world.allreduce(data, cumpi::sum); }),
+      all_refuse(world, MPI_ERR_COUNT,
+                 [&] {
+                   std::vector<std::size_t> counts(static_cast<std::size_t>(world.size()));
+                   counts[odd ? 0 : 1] = count;
+                   world.reduce_scatter(data, longer, counts, cumpi::sum);
+                 }),
+      std::getenv("CUMPI_CHECK") == nullptr ||
+          all_refuse(world, MPI_ERR_TYPE, [&] { odd ? world.bcast(floats, 0) : world.bcast(data, 0); }),
       all_refuse(world, MPI_ERR_OTHER, [&] { odd ? world.bcast(data, 0) : world.allreduce(data, cumpi::sum); })};
   return std::all_of(std::begin(refused), std::end(refused), [](bool each) { return each; });
+}
+
+// Once shared memory serves the communicator, the victim skips a broadcast by giving it no room.
+bool node_collectives_differ(const communicator& world) {
+  for (int call = 0; call < 40; ++call) world.barrier();
+  std::string text = world.rank() == victim ? "" : "hello";
+  world.bcast(text, 0);
+  return world.allreduce(1, cumpi::sum) == world.size();
+}
+
+// Rank 0 is in NCCL's first contact with a rank that is in a window's wait, and rank 2 in a constructor.
+bool stuck_outside_operations(const communicator& world) {
+  cumpi::window<int> shared(world, 1);
+  const cumpi::stream_communicator queued = world.on(nullptr);
+  const cumpi::buffer<int> data(1);
+  if (world.rank() == 0) queued.send(data, 1);
+  if (world.rank() == 1) shared.wait(2, 5);
+  static_cast<void>(world.dup());
+  return false;
 }
 
 bool overrun_is_refused(const communicator& world) {
@@ -158,6 +185,8 @@ const std::map<std::string, scenario> scenarios = {
     {"tags-differ", tags_differ},
     {"large-mismatch", [](const communicator& world) { return mismatches_are_refused(world, large); }},
     {"small-mismatch", [](const communicator& world) { return mismatches_are_refused(world, 1); }},
+    {"node-mismatch", node_collectives_differ},
+    {"stuck-elsewhere", stuck_outside_operations},
     {"overrun", overrun_is_refused},
     {"outlives", objects_outlive_mpi},
 };

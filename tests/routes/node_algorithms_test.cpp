@@ -1,5 +1,6 @@
 // Runs the node-local algorithms on threads. Built with ThreadSanitizer, it checks their memory ordering too.
 #include <catch2/catch_test_macros.hpp>
+#include <cstdlib>
 #include <random>
 #include <thread>
 #include <vector>
@@ -8,11 +9,13 @@
 
 using cumpi::detail::every_rank;
 using cumpi::detail::node_board;
+using cumpi::detail::node_signature;
 
 namespace {
 
 struct yield_core {
   void operator()() const { std::this_thread::yield(); }
+  static void disagree(node_signature /*own*/, int /*rank*/, node_signature /*theirs*/) { std::abort(); }
 };
 using algorithms = cumpi::detail::node_algorithms<yield_core>;
 using word = std::uint64_t;

@@ -120,7 +120,9 @@ class agreed_collective final : public collective_operation, launchable, public 
     agreed_.compare(agreement::operation_kind, static_cast<unsigned>(c.kind) * 4 + form);
     agreed_.compare(agreement::root, static_cast<std::uint64_t>(c.root));
     agreed_.compare(agreement::size, local.common_bytes(c, comm).value_or(0));
-    agreed_.compare(agreement::datatype, static_cast<std::uint64_t>(c.op.type));
+    const element type = c.reduces() || !all.ranks.options.check ? c.op.type : binding_element(c, local);
+    if (c.reduces() || type != element::other) agreed_.compare(agreement::datatype, static_cast<std::uint64_t>(type));
+    if (c.kind == pattern::reduce_scatter) weigh_shares(c, comm, agreed_);
     agreed_.compare(agreement::reduction_kind, static_cast<std::uint64_t>(c.op.kind));
     if (!c.reduces() && c.kind != pattern::barrier && c.kind != pattern::bcast) {
       plan_.exchange(c, local, comm);

@@ -23,6 +23,7 @@ struct agreement {
   std::uint64_t largest[arguments];
   std::uint64_t largest_inverted[arguments];
 
+  /// A rank that does not call this for an argument agrees with any value.
   void compare(argument which, std::uint64_t value) {
     largest[which] = value;
     largest_inverted[which] = ~value;
@@ -53,7 +54,7 @@ struct agreement {
   /// The first argument on which the ranks differ, or `arguments`.
   [[nodiscard]] argument first_mismatch() const {
     int which = 0;
-    while (which < arguments && largest[which] == smallest(which)) ++which;
+    while (which < arguments && largest[which] <= smallest(which)) ++which;
     return static_cast<argument>(which);
   }
 };

@@ -66,7 +66,11 @@ inline location locate_checked(call_site call, const char* argument, const std::
                                bool dense) {
   if (span == 0) return {};
   const allocation found = allocation_at(first);
-  if (!found.where.on_device()) return found.where;
+  if (!found.where.on_device()) {
+    if (dense || locate(first + span - 1).kind != memory_kind::device) return found.where;
+    fail_in(call.name, MPI_ERR_BUFFER,
+            "%s starts before its device allocation, or joins host and device memory without MPI_BOTTOM", argument);
+  }
   const auto room = static_cast<std::size_t>(found.end - first);
   // Data with gaps may rightly reach into another allocation.
   if (span > room && (dense || !locate(first + span - 1).on_device())) {

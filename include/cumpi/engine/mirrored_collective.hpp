@@ -31,8 +31,10 @@ class mirrored_collective final : public collective_operation, public recycled<m
     if (phase_ == phase::awaiting_stream) {
       if (!buffers_are_usable()) return false;
       send_.transfer(local.send, direction::pack);
-      // Blocks that no neighbour fills keep their values.
-      if (local.in_place || c.among_neighbors()) recv_.transfer(local.recv, direction::pack);
+      // What MPI does not fill keeps its values: blocks without a neighbour, and the rest of a count that is too large,
+      // which only small collectives get through with.
+      const bool unchecked = !c.reduces() && local.bytes() <= engine().ranks.sizes.small_collective_bytes;
+      if (local.in_place || c.among_neighbors() || unchecked) recv_.transfer(local.recv, direction::pack);
       phase_ = phase::copying_in;
     }
     return send_.has_transferred() && recv_.has_transferred();

@@ -16,6 +16,20 @@ inline void weigh_blocks(const plan& blocks, const comm_state& comm, agreement& 
   }
 }
 
+/// Every rank of a Reduce_scatter lists all shares, and the lists must be equal. Rank 0's stands against the others'.
+inline void weigh_shares(const collective& c, const comm_state& comm, agreement& agreed) {
+  std::uint64_t hash = 0;
+  for (int rank = 0; rank < comm.size; ++rank) hash = mix(hash, static_cast<std::uint64_t>(c.share_of(rank)));
+  agreed.imbalance += comm.rank == 0 ? -hash * static_cast<std::uint64_t>(comm.size - 1) : hash;
+}
+
+/// The element of a collective that only moves data, where it binds the other ranks'. Bytes may stand for anything.
+inline element binding_element(const collective& c, const shape& local) {
+  if (c.among_neighbors() || c.send.varied || c.recv.varied || local.bytes() == 0) return element::other;
+  const element type = element_of(local.recv.bytes > 0 ? c.recv.type : c.send.type);
+  return type <= element::uint8 || is_pair(type) ? element::other : type;
+}
+
 /// On host memory such a call is left to MPI, which often lets a receive count be too large.
 inline bool blocks_differ(const agreement& agreed, operation& call) {
   if (agreed.imbalance == 0 || (agreed.any_on_device == 0 && !engine().ranks.options.check)) return false;

@@ -37,8 +37,24 @@ CUMPI_OUTLINE inline bool enter_node_group(call_site call, comm_state& comm, std
   return true;
 }
 
-inline node_algorithms<memory_pause> algorithms_of(comm_state& comm, call_site call) {
-  return {comm.node.seat, memory_pause(call)};
+class collective_pause : public memory_pause {
+ public:
+  explicit collective_pause(call_site call) : memory_pause(call), call_(call.name) {}
+
+  /// No error handler could help: the ranks no longer agree on which data belongs to which call.
+  [[noreturn]] CUMPI_COLD void disagree(node_signature own, int rank, node_signature theirs) const {
+    static constexpr const char* kinds[] = {"a barrier", "a broadcast", "a reduction"};
+    say("%s is %s of %zu bytes with root %d, but rank %d of its communicator is in %s of %zu bytes with root %d", call_,
+        kinds[own.kind()], own.bytes(), own.root(), rank, kinds[theirs.kind()], theirs.bytes(), theirs.root());
+    end_job("the ranks disagree on a collective");
+  }
+
+ private:
+  const char* call_;
+};
+
+inline node_algorithms<collective_pause> algorithms_of(comm_state& comm, call_site call) {
+  return {comm.node.seat, collective_pause(call)};
 }
 
 inline bool node_bcast(const collective& c, comm_state& comm) {

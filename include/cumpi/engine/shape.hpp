@@ -44,6 +44,7 @@ struct side : operand {
     if (varied && (!counts || !displacements || (typed_blocks && types == nullptr))) {
       fail_in(call.name, MPI_ERR_ARG, "an array of counts, displacements or types for %s is a null pointer", buffer);
     }
+    if (varied) require_readable_arrays(call);
     bool dense = !varied;
     const bool absolute = data == MPI_BOTTOM && engine_runs();
     location_survey survey;
@@ -59,9 +60,25 @@ struct side : operand {
       if (absolute) survey.add(piece);
     }
     if (engine_runs()) where = absolute ? survey.result() : locate_checked(call, buffer, first, span, dense);
+    if (varied && !absolute && where.on_device() && allocation_at(first).end < first + span) check_blocks(call, buffer);
+  }
+
+  void require_readable_arrays(call_site call) const {
+    require_host(call, "the array of counts", counts.as<void>());
+    require_host(call, "the array of displacements", displacements.as<void>());
   }
 
  private:
+  /// Blocks may lie in several allocations, but none may run past its own.
+  CUMPI_COLD void check_blocks(call_site call, const char* buffer) const {
+    for (int index = 0; index < blocks; ++index) {
+      const region piece = block(index);
+      if (piece.bytes > 0 && !locate_checked(call, buffer, piece.first, piece.span, piece.dense()).on_device()) {
+        fail_in(call.name, MPI_ERR_BUFFER, "block %d of %s lies outside its device allocation", index, buffer);
+      }
+    }
+  }
+
   [[nodiscard]] region located(region piece) const {
     piece.where = where;
     return piece;
@@ -74,6 +91,9 @@ struct shape {
     const bool bystander = comm.inter && c.rooted() && (c.root == MPI_ROOT || c.root == MPI_PROC_NULL);
     if (c.rooted() && !bystander) check_root(c.call, c.root, comm.peers);
     if (c.reduces() && c.op.op == MPI_OP_NULL) fail_in(c.call.name, MPI_ERR_OP, "op is MPI_OP_NULL");
+    if (c.reduces() && (c.op.op == MPI_REPLACE || c.op.op == MPI_NO_OP)) {
+      fail_in(c.call.name, MPI_ERR_OP, "op is MPI_REPLACE or MPI_NO_OP, which only one-sided calls take");
+    }
     is_root = c.root == (comm.inter ? MPI_ROOT : comm.rank);
     count_blocks(c, comm, bystander ? 0 : 1);
 
@@ -138,6 +158,7 @@ struct shape {
 
   void size_reduce_scatter(const collective& c, const comm_state& comm) {
     if (c.recv.varied && !c.recv.counts) fail_in(c.call.name, MPI_ERR_ARG, "recvcounts is a null pointer");
+    if (c.recv.varied) recv.require_readable_arrays(c.call);
     send.count = 0;
     for (int rank = 0; rank < comm.size; ++rank) {
       const MPI_Count share = c.share_of(rank);

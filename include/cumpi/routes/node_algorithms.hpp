@@ -25,13 +25,30 @@ struct node_board {
   // Processors fetch cache lines in pairs, hence 128.
   struct alignas(128) slot {
     counter posted;      ///< The last round whose contribution was put here.
-    counter reduced;     ///< The last round in which this rank finished reducing its piece.
+    counter signature;   ///< Of the call that it belongs to.
     std::byte tiny[48];  ///< A contribution that arrives in the same cache line as its flag.
+    counter reduced;     ///< The last round in which this rank finished reducing its piece.
     alignas(128) std::byte chunk[chunk_bytes];
   };
 
   alignas(128) counter finished;  ///< This rank no longer touches the slots of this round or earlier ones.
   slot slots[slot_count];
+};
+
+/// What all ranks of a call must agree on, in one word. Ranks that did not would lose count of the rounds.
+struct node_signature {
+  enum kind_type : std::uint8_t { barrier, bcast, reduction };
+
+  node_signature() = default;
+  explicit node_signature(std::uint64_t word) : bits(word) {}
+  node_signature(kind_type kind, int root, std::size_t bytes)
+      : bits(bytes << 16U | static_cast<std::uint64_t>(root + 1) << 2U | kind) {}
+
+  [[nodiscard]] kind_type kind() const { return static_cast<kind_type>(bits & 3U); }
+  [[nodiscard]] int root() const { return static_cast<int>((bits & 0xffffU) >> 2U) - 1; }
+  [[nodiscard]] std::size_t bytes() const { return bits >> 16U; }
+
+  std::uint64_t bits = 0;
 };
 
 /// What a rank keeps from one collective to the next. There are at least two ranks.
@@ -45,7 +62,8 @@ struct node_seat {
   outbound_copy one_way_copy{};  ///< The quickest way to fill a chunk that is only read, as in a broadcast.
 };
 
-/// Each wait copies the `Pause`, and calls its copy every time that it has to look again.
+/// Each wait copies the `Pause`, and calls its copy every time that it has to look again. Its `disagree(own, rank,
+/// theirs)` hears of a rank that is in another call, and does not return.
 ///
 /// `combine(out, a, b, bytes)` sets out = a op b, where `out` may be `a` but never `b`. Elements must not straddle a
 /// multiple of 64 bytes. Every reduction is ((rank 0 op rank 1) op rank 2) and so on, whatever its size.
@@ -56,11 +74,12 @@ class node_algorithms {
       : seat_(seat), pause_(pause), rank_(seat.rank), size_(seat.size) {}
 
   void barrier() {
+    signature_ = {node_signature::barrier, every_rank, 0};
     const std::uint64_t round = ++seat_.round;
     claim(round);
     announce(round);
     for (int rank = 0; rank < size_; ++rank) {
-      if (rank != rank_) await(slot_of(rank, round).posted, round);
+      if (rank != rank_) await_post(rank, round);
     }
     finish_after_all_posted(round);
   }
@@ -68,10 +87,11 @@ class node_algorithms {
   /// `transfer(chunk, offset, length)` fills the chunk on the root and empties it on the other ranks.
   template <class Transfer>
   void bcast(std::size_t bytes, int root, const Transfer& transfer) {
+    signature_ = {node_signature::bcast, root, bytes};
     for (std::size_t at = 0; at < bytes; at += step) {
       const std::size_t length = chunk_length(bytes, at);
       const std::uint64_t round = ++seat_.round;
-      rank_ == root ? claim(round) : static_cast<void>(await(slot_of(root, round).posted, round));
+      rank_ == root ? claim(round) : await_post(root, round);
       transfer(payload(root, round, length), at, length);
       if (rank_ == root) announce(round);
       finish(round);
@@ -81,6 +101,7 @@ class node_algorithms {
   /// `in` may be `out`. Only the root's `out` is used.
   template <class Combine>
   void reduce(const std::byte* in, std::byte* out, std::size_t bytes, int root, const Combine& combine) {
+    signature_ = {node_signature::reduction, root, bytes};
     if (root != every_rank && root != rank_) out = nullptr;
     const bool one_reader = root != every_rank && size_ == 2;
     if (bytes * static_cast<std::size_t>(size_) > most_read_whole && !one_reader) {
@@ -182,7 +203,7 @@ class node_algorithms {
             const Combine& combine) const {
     const std::byte* so_far = nullptr;
     for (int rank = 0; rank < size_; ++rank) {
-      if (rank != rank_) await(slot_of(rank, round).posted, round);
+      if (rank != rank_) await_post(rank, round);
       const std::byte* const next = rank == rank_ ? mine : payload(rank, round, posted_bytes) + part.begin;
       if (rank != 0) combine(out, so_far, next, part.length);
       so_far = rank == 0 ? next : out;
@@ -210,6 +231,13 @@ class node_algorithms {
     return seen >= round ? seen : keep_waiting(counter, round);
   }
 
+  void await_post(int rank, std::uint64_t round) const {
+    const node_board::slot& theirs = slot_of(rank, round);
+    await(theirs.posted, round);
+    const node_signature found(theirs.signature.load(std::memory_order_relaxed));
+    if (found.bits != signature_.bits) pause_.disagree(signature_, rank, found);
+  }
+
   [[nodiscard]] CUMPI_OUTLINE std::uint64_t keep_waiting(const node_board::counter& counter,
                                                          std::uint64_t round) const {
     for (Pause pause = pause_;; pause()) {
@@ -231,7 +259,12 @@ class node_algorithms {
     }
   }
 
-  void announce(std::uint64_t round) { slot_of(rank_, round).posted.store(round, std::memory_order_release); }
+  void announce(std::uint64_t round) {
+    node_board::slot& own = slot_of(rank_, round);
+    own.signature.store(signature_.bits, std::memory_order_relaxed);
+    own.posted.store(round, std::memory_order_release);
+  }
+
   void finish(std::uint64_t round) { board_of(rank_).finished.store(round, std::memory_order_release); }
 
   /// Whoever posted in this round has left the one before, which saves reading their `finished`.
@@ -244,6 +277,7 @@ class node_algorithms {
   Pause pause_;
   int rank_;
   int size_;
+  node_signature signature_;
 };
 
 }  // namespace cumpi::detail
