@@ -164,6 +164,21 @@ TEST_CASE("a graph replays a put, and refuses signals") {
   cudaGraphDestroy(graph);
 }
 
+TEST_CASE("a strided put into a pinned window does not wait for its stream") {
+  if (!has_gpu()) return;
+  const ring_of_ranks ring;
+  const own_stream stream;
+  window<int> shared(ring.world, 2, memory_kind::pinned);
+  if (!reaches_all(shared)) return;
+  const array<int> values(memory::device, std::vector<int>{ring.rank, -1, 7});
+  cumpi_sim::stream_hold busy(stream.handle);
+  shared.on(stream.handle).put(cumpi::strided_view(values.data(), {2}, {2}), ring.right);
+  busy.release();
+  stream.finish();
+  shared.fence();
+  CHECK(contents(shared, ring.rank) == std::vector<int>{ring.left, 7});
+}
+
 TEST_CASE("a node falls back together when CUDA refuses to share on one rank") {
   if (!cumpi_sim::active() || world_size() == 1) return;
   const ring_of_ranks ring;

@@ -11,7 +11,7 @@ class window_queue {
       : call_(call), window_(window), stream_(stream) {}
 
   CUMPI_OUTLINE void move(window_access access, const region& local, int peer, std::ptrdiff_t offset) const {
-    const region remote = window_.remote_region(call_, local, peer, offset);
+    region remote = window_.remote_region(call_, local, peer, offset);
     if (local.bytes == 0) return;
     const bool by_gpu =
         local.where.on_device() || (local.where.kind == memory_kind::pinned && remote.where.on_device());
@@ -19,6 +19,9 @@ class window_queue {
     if (!by_gpu || !gpu_reaches(peer) || local.pattern) {
       catch_up();
       return window_.move(call_, access, local, peer, offset);
+    }
+    if (!local.dense() && !remote.where.on_device()) {
+      remote = dense_region(window_.memory().for_gpu(remote.first), remote.bytes, {memory_kind::pinned});
     }
     note_traffic(window_.comm_, peer, local.bytes);
     const device_scope scope(window_.device_);

@@ -61,6 +61,15 @@ inline const cuda_driver& driver() {
 
 inline int visible_gpus() { return driver().gpus; }
 
+/// Registered host memory may have another address in a kernel, and then counts as pageable.
+inline bool has_one_address(const void* pinned) {
+  const auto on_host = reinterpret_cast<CUdeviceptr>(pinned);
+  CUdeviceptr on_gpu = 0;
+  CUpointer_attribute name = CU_POINTER_ATTRIBUTE_DEVICE_POINTER;
+  void* value = &on_gpu;
+  return driver().pointer_attributes(1, &name, &value, on_host) == CUDA_SUCCESS && on_gpu == on_host;
+}
+
 CUMPI_OUTLINE inline allocation allocation_at(const void* pointer) {
   const cuda_driver& cuda = driver();
   if (cuda.gpus == 0 || pointer == nullptr) return {};
@@ -79,7 +88,7 @@ CUMPI_OUTLINE inline allocation allocation_at(const void* pointer) {
   const auto* end = reinterpret_cast<const std::byte*>(start + size);
   if (managed != 0) return {{memory_kind::managed, device < 0 ? current_device() : device}, end};
   if (type == CU_MEMORYTYPE_DEVICE) return {{memory_kind::device, device}, end};
-  if (type == CU_MEMORYTYPE_HOST) return {{memory_kind::pinned, -1}, end};
+  if (type == CU_MEMORYTYPE_HOST && has_one_address(pointer)) return {{memory_kind::pinned, -1}, end};
   return {};
 }
 

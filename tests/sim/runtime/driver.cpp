@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "../core/memory.hpp"
+#include "../core/mirrors.hpp"
 #include "../core/settings.hpp"
 #include "../core/stall.hpp"
 #include "../core/streams.hpp"
@@ -56,7 +57,9 @@ void write_attribute(void* place, CUpointer_attribute attribute, CUdeviceptr add
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return write_to(place, known ? block.device : CU_DEVICE_INVALID);
     case CU_POINTER_ATTRIBUTE_CONTEXT:
       return write_to<void*>(place, context_of(known && block.kind != memory_kind::pool ? block.device : -1));
-    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: return write_to(place, known ? address : 0);
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+      if (!known || block.kind != memory_kind::registered) return write_to(place, known ? address : 0);
+      return write_to(place, mirrored_address(block, reinterpret_cast<const void*>(address)));
     case CU_POINTER_ATTRIBUTE_HOST_POINTER: return write_to(place, block.device_only() ? 0 : address);
     case CU_POINTER_ATTRIBUTE_BUFFER_ID: return write_to(place, block.id);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return write_to(place, block.start);
