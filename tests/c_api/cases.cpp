@@ -25,6 +25,15 @@ bool holds(const ints& values, int salt, int count) {
   return false;
 }
 
+void fill_slowly([[maybe_unused]] ints& to, [[maybe_unused]] const ints& from) {
+#ifndef CUMPI_HOST_ONLY
+  const auto nap = [](void* /*unused*/) { usleep(10000); };
+  REQUIRE(cudaLaunchHostFunc(cudaStreamLegacy, nap, nullptr) == cudaSuccess);
+  REQUIRE(cudaMemcpyAsync(to.data(), from.data(), to.size() * sizeof(int), cudaMemcpyDefault, cudaStreamLegacy) ==
+          cudaSuccess);
+#endif
+}
+
 int count_in(const MPI_Status& status, MPI_Datatype type) {
   int count = -1;
   cuMPI_Get_count(&status, type, &count);
@@ -65,8 +74,8 @@ void finish(std::vector<MPI_Request>& requests) {
   REQUIRE(cuMPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE) == MPI_SUCCESS);
 }
 
-forgiving_world::forgiving_world() {
-  cuMPI_Comm_dup(MPI_COMM_WORLD, &comm_);
+forgiving_world::forgiving_world(MPI_Comm original) {
+  cuMPI_Comm_dup(original, &comm_);
   cuMPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
 }
 

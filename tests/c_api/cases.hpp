@@ -40,6 +40,9 @@ ints fresh(int count, memory kind = default_memory());
 // Whether the array starts with pattern(count, salt), and the rest is untouched. By default it has no rest.
 bool holds(const ints& values, int salt, int count = -1);
 
+// Stands for a slow kernel in the default stream that writes `to`. It needs a GPU.
+void fill_slowly(ints& to, const ints& from);
+
 int count_in(const MPI_Status& status, MPI_Datatype type = MPI_INT);
 int class_of(int code);
 
@@ -50,10 +53,10 @@ MPI_Status receive(ints& values, int from, int tag = 0, MPI_Comm comm = MPI_COMM
 MPI_Status finish(MPI_Request& request);
 void finish(std::vector<MPI_Request>& requests);
 
-// A duplicate of the world that returns its errors.
+// A duplicate, by default of the world, that returns its errors.
 class forgiving_world {
  public:
-  forgiving_world();
+  explicit forgiving_world(MPI_Comm original = MPI_COMM_WORLD);
   forgiving_world(const forgiving_world&) = delete;
   forgiving_world& operator=(const forgiving_world&) = delete;
   ~forgiving_world();

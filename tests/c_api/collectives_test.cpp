@@ -311,3 +311,12 @@ TEST_CASE("The large-count forms take wide counts and displacements", "[collecti
   CHECK(holds(back, 0));
 }
 #endif
+
+TEST_CASE("A small Gather whose receive count is too large leaves the rest of each block alone", "[collectives]") {
+  const ring world;
+  const forgiving_world alone(MPI_COMM_SELF);
+  const ints out = filled(tiny, world.me);
+  ints in = fresh(2 * tiny);
+  const int code = cuMPI_Gather(out.data(), tiny, MPI_INT, in.data(), 2 * tiny, MPI_INT, 0, alone);
+  CHECK(holds(in, world.me, code == MPI_SUCCESS ? tiny : 0));
+}

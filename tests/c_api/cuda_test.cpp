@@ -27,13 +27,6 @@ int chosen_device() {
   return device;
 }
 
-// Stands for a slow kernel that writes `to`.
-void fill_slowly(ints& to, const ints& from) {
-  CUDA_CHECK(cudaLaunchHostFunc(
-      cudaStreamLegacy, [](void* /*unused*/) { std::this_thread::sleep_for(std::chrono::milliseconds(10)); }, nullptr));
-  CUDA_CHECK(cudaMemcpyAsync(to.data(), from.data(), to.size() * sizeof(int), cudaMemcpyDefault, cudaStreamLegacy));
-}
-
 void shift(const ints& out, ints& in) {
   const ring world;
   cuMPI_Sendrecv(out.data(), out.count(), MPI_INT, world.next, 0, in.data(), in.count(), MPI_INT, world.previous, 0,
@@ -50,6 +43,21 @@ TEST_CASE("cuMPI_Init binds a GPU by the rank on the node, unless the program ch
   int node_rank = 0;
   for (int rank = 0; rank < world_rank(); ++rank) node_rank += places.share_node(rank, world_rank()) ? 1 : 0;
   CHECK(chosen_device() == (chose ? gpu_count() - 1 - world_rank() % gpu_count() : node_rank % gpu_count()));
+}
+
+TEST_CASE("Strided device data packs into registered host memory", "[cuda]") {
+  if (!has_gpu()) return;
+  const ints values = filled(2 * small, 0);
+  std::vector<int> packed(small);
+  CUDA_CHECK(cudaHostRegister(packed.data(), small * sizeof(int), cudaHostRegisterDefault));
+  MPI_Datatype column = MPI_DATATYPE_NULL;
+  cuMPI_Type_vector(small, 1, 2, MPI_INT, &column);
+  cuMPI_Type_commit(&column);
+  int position = 0;
+  cuMPI_Pack(values.data(), 1, column, packed.data(), small * sizeof(int), &position, MPI_COMM_WORLD);
+  cuMPI_Type_free(&column);
+  CUDA_CHECK(cudaHostUnregister(packed.data()));
+  CHECK(packed.back() == values.download()[2 * small - 2]);
 }
 
 TEST_CASE("The device may be synchronised and memory freed between Irecv and Isend", "[cuda]") {

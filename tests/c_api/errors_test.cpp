@@ -1,6 +1,7 @@
 // Bad arguments, calls that refuse device memory, and error handlers.
 #include <unistd.h>
 
+#include <algorithm>
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <stdexcept>
 #include <string>
@@ -60,6 +61,26 @@ TEST_CASE("A bad argument is named, and the communicator stays usable", "[errors
   CHECK(class_of(cuMPI_Allreduce(MPI_IN_PLACE, data, large, MPI_FLOAT, MPI_BXOR, comm)) == MPI_ERR_OP);
   CHECK_ERROR(MPI_ERR_ARG, "request", cuMPI_Isend, data, large, MPI_INT, 0, 0, comm, nullptr);
   if (has_gpu()) CHECK_ERROR(MPI_ERR_BUFFER, "allocation", cuMPI_Send, data, 1 << 28, MPI_INT, 0, 0, comm);
+  if (has_gpu()) {
+    CHECK_ERROR(MPI_ERR_OP, "MPI_REPLACE", cuMPI_Iallreduce, MPI_IN_PLACE, data, large, MPI_INT, MPI_REPLACE, comm,
+                &request);
+    CHECK_ERROR(MPI_ERR_BUFFER, "array of counts", cuMPI_Allgatherv, MPI_IN_PLACE, 0, MPI_INT, data, data, data,
+                MPI_INT, comm);
+    MPI_Datatype backwards = MPI_DATATYPE_NULL;
+    cuMPI_Type_create_hvector(2, 1, -(MPI_Aint{1} << 40), MPI_INT, &backwards);
+    cuMPI_Type_commit(&backwards);
+    CHECK_ERROR(MPI_ERR_BUFFER, "starts before", cuMPI_Send, data, 1, backwards, 0, 0, comm);
+    cuMPI_Type_free(&backwards);
+
+    // The block ends in another allocation, so its last byte is device memory too.
+    ints other = fresh(large);
+    const auto [low, high] = std::minmax({data, other.data()});
+    const std::vector<int> counts{static_cast<int>(high - low) + 1};
+    const std::vector<int> offsets{0};
+    const forgiving_world alone(MPI_COMM_SELF);
+    CHECK_ERROR(MPI_ERR_BUFFER, "allocation ends", cuMPI_Allgatherv, MPI_IN_PLACE, 0, MPI_INT, low, counts.data(),
+                offsets.data(), MPI_INT, alone);
+  }
 
   cuMPI_Sendrecv_replace(data, large, MPI_INT, world.next, 0, world.previous, 0, comm, MPI_STATUS_IGNORE);
   cuMPI_Bcast(data, large, MPI_INT, world.size - 1, comm);
@@ -98,7 +119,9 @@ TEST_CASE("One-sided calls refuse device memory by name, and still take managed 
   CHECK_REFUSED(cuMPI_Get_accumulate, &cell, 1, MPI_INT, data, 1, MPI_INT, 0, 0, 1, MPI_INT, MPI_SUM, win);
   CHECK_REFUSED(cuMPI_Fetch_and_op, &cell, data, MPI_INT, 0, 0, MPI_SUM, win);
   CHECK_REFUSED(cuMPI_Compare_and_swap, &cell, &cell, data, MPI_INT, 0, 0, win);
-  const ints managed(memory::managed, std::vector<int>{42});
+  ints managed(memory::managed, std::vector<int>{0});
+  const ints answer(memory::device, std::vector<int>{42});
+  fill_slowly(managed, answer);
   CHECK(cuMPI_Put(managed.data(), 1, MPI_INT, world.next, 0, 1, MPI_INT, win) == MPI_SUCCESS);
   cuMPI_Win_fence(0, win);
   CHECK(*exposed == 42);

@@ -275,3 +275,28 @@ TEST_CASE("A communicator may be freed while its operations are open", "[progres
     CHECK(holds(spread, 0));
   }
 }
+
+TEST_CASE("Comm_disconnect waits for freed requests and buffered sends", "[progress]") {
+  if (!has_gpu()) return;  // they are MPI's own then, and Open MPI does not wait for them
+  const ring world;
+  std::vector<char> attached(sizeof(int) * large + MPI_BSEND_OVERHEAD);
+  cuMPI_Buffer_attach(attached.data(), static_cast<int>(attached.size()));
+  for (const memory kind : {memory::pageable, default_memory()}) {
+    for (const int count : {tiny, large}) {
+      CAPTURE(kind, count);
+      const ints out = filled(count, world.me, kind);
+      ints in[2] = {fresh(count, kind), fresh(count, kind)};
+      MPI_Comm comm = MPI_COMM_NULL;
+      cuMPI_Comm_dup(MPI_COMM_WORLD, &comm);
+      MPI_Request requests[] = {post_receive(in[0], world.previous, 0, comm),
+                                post_receive(in[1], world.previous, 1, comm), post_send(out, world.next, 0, comm)};
+      for (MPI_Request& request : requests) cuMPI_Request_free(&request);
+      cuMPI_Bsend(out.data(), count, MPI_INT, world.next, 1, comm);
+      cuMPI_Comm_disconnect(&comm);
+      CHECK((holds(in[0], world.previous) && holds(in[1], world.previous)));
+    }
+  }
+  void* detached = nullptr;
+  int size = 0;
+  cuMPI_Buffer_detach(static_cast<void*>(&detached), &size);
+}

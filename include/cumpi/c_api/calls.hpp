@@ -110,12 +110,17 @@ T* required(call_site call, const char* argument, T* pointer) {
 
 CUMPI_OUTLINE inline void host_only(call_site call, const void* first, const void* second = nullptr,
                                     const void* third = nullptr) {
-  for (const void* buffer : {first, second, third}) require_host(call, "a buffer", buffer);
+  for (const void* buffer : {first, second, third}) {
+    require_host(call, "a buffer", buffer);
+    const location where = job_has_gpus() ? locate(buffer) : location{};
+    follow_current_gpu(where);
+    if (where.on_device()) wait_for_default_stream(call, where.device);
+  }
 }
 
 CUMPI_OUTLINE inline bool is_refused(const void* buffer) {
   try {
-    host_only({""}, buffer);
+    host_only({"a collective call"}, buffer);
     return false;
   } catch (const error&) {
     return true;

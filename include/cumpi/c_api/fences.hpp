@@ -31,6 +31,20 @@ CUMPI_COLD inline void fence_file(call_site call, MPI_File file) {
   fence_group(call, members.handle);
 }
 
+/// MPI_Comm_disconnect waits for buffered sends and freed requests, and MPI knows nothing of ours.
+CUMPI_COLD inline void fence_to_disconnect(call_site call, MPI_Comm comm) {
+  if (!engine_runs()) return;
+  wait_until(call, [&] {
+    const held lock(engine().mutex);
+    poll_locked(call);
+    for (const operation* each : engine().operations) {
+      if (each != nullptr && each->detached && each->comm.handle == comm) return false;
+    }
+    return true;
+  });
+  fence(call, comm);
+}
+
 inline int size_of_group(MPI_Group group) {
   int size = 0;
   if (group != MPI_GROUP_NULL) PMPI_Group_size(group, &size);

@@ -42,7 +42,8 @@ CUMPI_FENCED(File_open, (MPI_Comm comm, const char* path, int mode, MPI_Info inf
 
 CUMPI_CALL(Win_create_dynamic, of_comm(comm), (MPI_Info info, MPI_Comm comm, MPI_Win* made), fence(call, comm),
            post_notes::attach(call, native(info, comm, made), comm, made))
-CUMPI_CALL(Comm_disconnect, of_world(), (MPI_Comm * comm), fence(call, *required(call, "comm", comm)), native(comm))
+CUMPI_CALL(Comm_disconnect, of_world(), (MPI_Comm * comm), fence_to_disconnect(call, *required(call, "comm", comm)),
+           native(comm))
 CUMPI_CALL(Comm_create_group, of_comm(comm), (MPI_Comm comm, MPI_Group group, int tag, MPI_Comm* made),
            fence_group(call, group), native(comm, group, tag, made))
 CUMPI_CALL(Intercomm_create, of_comm(comm),
