@@ -127,6 +127,12 @@ TEST_CASE_METHOD(job, "blocks of varied size, with and without displacements") {
     world.reduce_scatter(*everyone, *back, counts, sum);
     CHECK(back.holds(ints(mine.size(), rank * size)));
   }
+
+  ints all = packed;
+  const view own(all.data() + rank * (rank - 1) / 2, mine.size());
+  world.scatterv(all, counts, own, size - 1);
+  world.reduce_scatter(all, own, counts, sum);
+  CHECK(ints(own.begin(), own.end()) == ints(mine.size(), rank * size));
 }
 
 TEST_CASE_METHOD(job, "in place, values and neighbours") {
@@ -185,6 +191,10 @@ TEST_CASE_METHOD(job, "function objects reduce in rank order, each with its own 
   const affine own{rank + 2, rank + 1};
   CHECK(on_buffers(world, own, prod) == expected);
   CHECK(world.allreduce(own, [](const affine& a, const affine& b) { return a * b; }) == expected);
+  affine (*const compose)(const affine&, const affine&) = [](const affine& a, const affine& b) { return a * b; };
+  affine composed = own;
+  world.iallreduce(composed, *compose).wait();
+  CHECK(composed == expected);
 
   const auto capped_at = [](int cap) { return commutative([cap](int a, int b) { return a + b < cap ? a + b : cap; }); };
   buffer<int> low(ints(many, 10));

@@ -167,6 +167,8 @@ TEST_CASE_METHOD(job, "probes size a receive, and buffered sends need no attache
     CHECK(first_difference(sized.to_vector(), pattern<int>(count, left)) == -1);
   }
   world.bsend("odd", right, 2);
+  std::vector<double> unfit;
+  CHECK_THROWS_WITH(world.recv_resize(unfit, left, 2), ContainsSubstring("whole elements"));
   matched_message found = world.mprobe(left, 2);
   CHECK_THROWS_WITH(found.count<double>(), ContainsSubstring("4 bytes does not hold whole elements of 8"));
   char word[4] = {};

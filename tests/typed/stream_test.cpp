@@ -181,6 +181,18 @@ TEST_CASE_METHOD(stream_job, "a graph replays captured calls, and what cannot be
   cudaGraphDestroy(graph);
 }
 
+TEST_CASE("a copy between GPUs follows the default stream of the source") {
+  if (detail::visible_gpus() < 2) return;
+  buffer<int> target(1);
+  const detail::device_scope other((detail::current_device() + 1) % detail::visible_gpus());
+  buffer<int> source(1);
+  cudaLaunchHostFunc(
+      cudaStreamLegacy, [](void* /*unused*/) { usleep(20000); }, nullptr);
+  cudaMemsetAsync(source.data(), 0xff, sizeof(int), cudaStreamLegacy);
+  target.copy_from(source);
+  CHECK(target.to_vector() == ints{-1});
+}
+
 TEST_CASE_METHOD(stream_job, "on NCCL a call neither waits nor allocates, and adds no other work") {
   if (!cumpi_sim::active() || !queued.uses_nccl()) return;
   buffer<int> dense(ints(few, 1));

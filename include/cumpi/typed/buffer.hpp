@@ -25,6 +25,10 @@ CUMPI_OUTLINE inline void copy_now(call_site call, void* to, const void* from, s
   const location target = locate(to);
   const location source = locate(from);
   if (!target.on_device() && !source.on_device()) return static_cast<void>(std::memmove(to, from, bytes));
+  if (source.on_device() && target.on_device() && source.device != target.device) {
+    const device_scope of_source(source.device);
+    finish_default_stream(call);
+  }
   const device_scope scope(target.on_device() ? target.device : source.device);
   if (!target.on_device() || !source.on_device()) finish_default_stream(call);  // or the copy would block for it
   copy_async(to, from, bytes, per_thread_stream());

@@ -140,9 +140,10 @@ void typed_scatterv(collective_call& call, const array_pair& data, const block_l
   const workspace::blocks& all = call.blocks(list, call.comm.remote_size(), is_root ? &data.in : nullptr, true);
   if (is_root) check_own_count(call, data.out, all);
   MPI_Datatype type = data.in.element_type;
+  const bool stays = is_root && receives && is_block_of(data.out, data.in, block_offset(call, all));
   call.check(scatterv<Count>(call.site, call.input(data.in, is_root), all.counts.data(), all.offsets.data(), type,
-                             call.output(data.out, receives), call.narrow(receives ? data.out.size : 0), type, root,
-                             call.comm, call.next_request()));
+                             stays ? MPI_IN_PLACE : call.output(data.out, receives),
+                             call.narrow(receives ? data.out.size : 0), type, root, call.comm, call.next_request()));
 }
 
 template <class Count = large_count>

@@ -131,6 +131,13 @@ void fold_with(const void* state, const std::byte* in, std::byte* inout, std::si
   }
 }
 
+/// A plain function has no object, so the state is its address.
+template <class T, class Function>
+void fold_by_address(const void* state, const std::byte* in, std::byte* inout, std::size_t count) {
+  auto* const function = reinterpret_cast<Function*>(const_cast<void*>(state));
+  fold_with<T, Function*>(static_cast<const void*>(&function), in, inout, count);
+}
+
 /// `Later` says that the call returns before the function has been used, so that it keeps a copy.
 template <class T, bool Later, class Function>
 element_operation function_operation(const Function& function, bool commutes) {
@@ -193,7 +200,11 @@ element_operation operation_for(const user_operation<Function, Commutes, Launche
 
 template <class T, bool Later, class Function>
 element_operation operation_for(const Function& op) {
-  if constexpr (!std::is_same_v<Function, MPI_Op>) {
+  if constexpr (std::is_function_v<Function>) {
+    element_operation made{{MPI_OP_NULL}, MPI_DATATYPE_NULL, fold_by_address<T, Function>, 0, false};
+    made.engine.state = reinterpret_cast<const void*>(&op);
+    return made;
+  } else if constexpr (!std::is_same_v<Function, MPI_Op>) {
     return function_operation<T, Later>(op, false);
   } else {
     constexpr element type = element_for<T>();

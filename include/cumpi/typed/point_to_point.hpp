@@ -112,9 +112,15 @@ class point_to_point : public communicator_handle {
   /// Gives the container, which may be a cumpi::buffer or a Thrust vector, the size of the message.
   template <class Container>
   status recv_resize(Container& container, int source = any_source, int tag = any_tag) const {
-    matched_message message = mprobe(source, tag);
-    container.resize(message.count<value_in<Container>>());
-    return message.recv(container);
+    // The message stays with MPI until it is known to fit, so an exception does not lose it.
+    for (;;) {
+      const status seen = probe(source, tag);
+      container.resize(seen.count<value_in<Container>>());
+      std::optional<matched_message> message = improbe(seen.source(), seen.tag());
+      if (!message) continue;  // another thread has taken it
+      if (message->bytes() != seen.bytes()) container.resize(message->count<value_in<Container>>());
+      return message->recv(container);
+    }
   }
 
   template <class In, class Out>

@@ -59,20 +59,25 @@ void typed_reduce_scatter(collective_call& call, const array_pair& data, element
   const bool in_place = data.in.in_place() || data.in.same_as(data.out);
   const array_ref& whole = in_place ? data.out : data.in;
   MPI_Datatype type = call.prepare(op, whole);
+  const auto input_apart_from = [&](std::size_t own_block) {
+    const bool starts_together = data.in.size > 0 && data.out.data == data.in.data;  // even an empty block
+    const bool within = !in_place && (starts_together || is_block_of(data.out, data.in, own_block));
+    return within ? call.copy_of_input(data.in) : reduced_input(call, data);
+  };
   if (!counts.given()) {
     const std::size_t each =
         block_size(call.site.name, "input", whole, call.comm.size(), in_place ? nullptr : &data.out);
-    const bool within = !in_place && is_block_of(data.out, data.in, each * static_cast<std::size_t>(call.comm.rank()));
-    const void* const in = within ? call.copy_of_input(data.in) : reduced_input(call, data);
-    return call.check(reduce_scatter_block<Count>(call.site, in, call.output(data.out), call.narrow(each), type,
-                                                  op.engine, call.comm, call.next_request()));
+    return call.check(reduce_scatter_block<Count>(
+        call.site, input_apart_from(each * static_cast<std::size_t>(call.comm.rank())), call.output(data.out),
+        call.narrow(each), type, op.engine, call.comm, call.next_request()));
   }
   const workspace::blocks& all = call.blocks({counts}, call.comm.size(), &whole, false);
   const auto own = static_cast<std::size_t>(all.counts[static_cast<std::size_t>(call.comm.rank())]);
   if (data.out.size < own) {
     fail_in(call.site.name, MPI_ERR_COUNT, "the output holds %zu elements, but its count is %zu", data.out.size, own);
   }
-  call.check(reduce_scatter<Count>(call.site, reduced_input(call, data), call.output(data.out), all.counts.data(), type,
+  const auto start = static_cast<std::size_t>(all.offsets[static_cast<std::size_t>(call.comm.rank())]);
+  call.check(reduce_scatter<Count>(call.site, input_apart_from(start), call.output(data.out), all.counts.data(), type,
                                    op.engine, call.comm, call.next_request()));
 }
 
