@@ -1,4 +1,5 @@
 #include <cstdio>
+#include <cstdlib>
 #include <cumpi/cumpi.hpp>
 #include <exception>
 #include <map>
@@ -42,37 +43,54 @@ void check_request(const options& chosen) {
     throw std::runtime_error("--peer is " + std::to_string(chosen.peer) + ", but the last rank is " +
                              std::to_string(ranks - 1));
   }
-  for (const std::string& file : {chosen.json_file, chosen.csv_file}) {
-    if (!file.empty()) check_writable(file);
+  std::vector<std::string> outputs{chosen.json_file, chosen.csv_file};
+  std::vector<std::string> inputs = chosen.result_files;
+  inputs.insert(inputs.end(), {chosen.matrix_file, chosen.traffic_file, chosen.plotly_file});
+  if (chosen.command == "report") outputs.push_back(chosen.page_file);
+  if (chosen.command == "tune") {
+    if (ranks < 2) throw std::runtime_error("tune needs at least two ranks");
+    if (library().options.preferred) throw std::runtime_error("tune tries every route: unset CUMPI_ROUTE");
+    outputs.push_back(chosen.tuning_file);
   }
-  if (chosen.command != "tune") return;
-  if (ranks < 2) throw std::runtime_error("tune needs at least two ranks");
-  if (library().options.preferred) throw std::runtime_error("tune tries every route: unset CUMPI_ROUTE");
-  check_writable(chosen.tuning_file);
+  check_outputs(outputs, inputs);
 }
 
-bool run_command(const options& chosen) {
-  using command = void (*)(const options&, journal&);
-  const std::map<std::string, command> measuring{
+void conclude(const options& chosen, journal& log) {
+  const bool data_is_right = log.print_summary();
+  if (!chosen.json_file.empty()) write_file(chosen.json_file, to_json_text(log.run));
+  if (!chosen.csv_file.empty()) write_file(chosen.csv_file, to_csv_text(log.run));
+  if (!data_is_right) throw std::runtime_error("some data arrived wrong");
+}
+
+using command = void (*)(const options&, journal&);
+
+/// Null for the commands that only work on files.
+command measuring_command(const std::string& name) {
+  const std::map<std::string, command> commands{
       {"info", run_info},       {"bandwidth", run_bandwidth}, {"collectives", run_collectives},
       {"overlap", run_overlap}, {"halo", run_halo},           {"strided", run_strided},
       {"matrix", run_matrix},   {"layouts", run_layouts},     {"tune", run_tune}};
-  const std::map<std::string, command> file_based{{"place", run_place}, {"report", run_report}};
+  const auto found = commands.find(name);
+  return found == commands.end() ? nullptr : found->second;
+}
 
-  if (!succeeds_on_first_rank([&] { check_request(chosen); })) return false;
-  journal log({chosen.command, chosen.arguments, survey_machine(), {}, {}, {}, {}, {}}, group::world().rank() == 0);
-  if (measuring.count(chosen.command) != 0) {
-    log.print_heading();
-    measuring.at(chosen.command)(chosen, log);
-  } else if (!succeeds_on_first_rank([&] { file_based.at(chosen.command)(chosen, log); })) {
-    return false;
+int run(const command_line& asked) {
+  const options& chosen = asked.chosen;
+  const bool speaks = group::world().rank() == 0;
+  if (asked.exit_status) {
+    if (speaks) std::fputs(asked.message.c_str(), *asked.exit_status == 0 ? stdout : stderr);
+    return *asked.exit_status;
   }
-  return succeeds_on_first_rank([&] {
-    const bool data_is_right = log.print_summary();
-    if (!chosen.json_file.empty()) write_file(chosen.json_file, to_json_text(log.run));
-    if (!chosen.csv_file.empty()) write_file(chosen.csv_file, to_csv_text(log.run));
-    if (!data_is_right) throw std::runtime_error("some data arrived wrong");
-  });
+  if (!succeeds_on_first_rank([&] { check_request(chosen); })) return bad_option_status;
+  journal log({chosen.command, chosen.arguments, {}, {}, {}, {}, {}, {}}, speaks);
+  if (const command measuring = measuring_command(chosen.command)) {
+    log.run.machine = survey_machine();
+    log.print_heading();
+    measuring(chosen, log);
+  } else if (!succeeds_on_first_rank([&] { (chosen.command == "place" ? run_place : run_report)(chosen, log); })) {
+    return EXIT_FAILURE;
+  }
+  return succeeds_on_first_rank([&] { conclude(chosen, log); }) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 }  // namespace
@@ -80,8 +98,16 @@ bool run_command(const options& chosen) {
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): see end_job_on_failure
   std::set_terminate(bench::end_job_on_failure);
-  const cumpi::environment environment(argc, argv);
-  const bench::command_line asked = bench::parse_command_line(argc, argv, bench::group::world().rank() == 0);
-  if (asked.exit_status) return *asked.exit_status;
-  return bench::run_command(asked.chosen) ? EXIT_SUCCESS : EXIT_FAILURE;
+  const bench::command_line asked = bench::parse_command_line(argc, argv);
+  // The file that tune is about to replace may be missing, or from other hardware.
+  if (asked.chosen.command == "tune") unsetenv("CUMPI_TUNING");
+  if (bench::measuring_command(asked.chosen.command) != nullptr) {
+    const cumpi::environment environment(argc, argv);
+    return bench::run(asked);
+  }
+  // Starting cuMPI would empty the file that CUMPI_TRAFFIC names, which may be the one that place is to read.
+  PMPI_Init(&argc, &argv);
+  const int status = bench::run(asked);
+  PMPI_Finalize();
+  return status;
 }

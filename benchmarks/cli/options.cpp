@@ -1,7 +1,6 @@
 #include "cli/options.hpp"
 
 #include <CLI/CLI.hpp>
-#include <iostream>
 #include <sstream>
 
 namespace bench {
@@ -202,7 +201,7 @@ void add_report(CLI::App& app, options& chosen) {
 
 }  // namespace
 
-command_line parse_command_line(int argc, char** argv, bool may_print) {
+command_line parse_command_line(int argc, char** argv) {
   command_line parsed;
   options& chosen = parsed.chosen;
   CLI::App app("Measures how this machine communicates, and tunes cuMPI to it.", "cumpi-bench");
@@ -223,9 +222,9 @@ command_line parse_command_line(int argc, char** argv, bool may_print) {
     chosen.command = app.get_subcommands().front()->get_name();
     chosen.arguments.assign(argv + 1, argv + argc);
   } catch (const CLI::ParseError& failure) {
-    std::ostringstream unseen;
-    const int status = may_print ? app.exit(failure) : app.exit(failure, unseen, unseen);
-    parsed.exit_status = status == 0 ? 0 : 2;
+    std::ostringstream message;
+    parsed.exit_status = app.exit(failure, message, message) == 0 ? 0 : bad_option_status;
+    parsed.message = message.str();
   }
   return parsed;
 }

@@ -66,9 +66,11 @@ struct options {
 struct command_line {
   options chosen;
   std::optional<int> exit_status;  // set after --help or a bad option
+  std::string message;             // the help or the complaint
 };
 
-/// Prints help and errors only if `may_print`, so that they appear once in a job.
-command_line parse_command_line(int argc, char** argv, bool may_print);
+inline constexpr int bad_option_status = 2;
+
+command_line parse_command_line(int argc, char** argv);
 
 }  // namespace bench

@@ -5,6 +5,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
 #include <memory>
 #include <system_error>
 
@@ -18,6 +19,19 @@ using open_file = std::unique_ptr<std::FILE, file_closer>;
 
 [[noreturn]] void fail_to(const char* verb, const std::string& path) {
   throw std::system_error(errno, std::generic_category(), std::string("cannot ") + verb + ' ' + path);
+}
+
+void check_writable(const std::string& path) {
+  const bool existed = access(path.c_str(), F_OK) == 0;
+  if (!open_file(std::fopen(path.c_str(), "ab"))) fail_to("write", path);
+  if (!existed) std::remove(path.c_str());
+}
+
+bool is_same_file(const std::string& one, const std::string& other) {
+  namespace fs = std::filesystem;
+  std::error_code not_there_yet;
+  return fs::equivalent(one, other, not_there_yet) ||
+         fs::absolute(one).lexically_normal() == fs::absolute(other).lexically_normal();
 }
 
 }  // namespace
@@ -41,10 +55,18 @@ void write_file(const std::string& path, const std::string& text) {
   }
 }
 
-void check_writable(const std::string& path) {
-  const bool existed = access(path.c_str(), F_OK) == 0;
-  if (!open_file(std::fopen(path.c_str(), "ab"))) fail_to("write", path);
-  if (!existed) std::remove(path.c_str());
+void check_outputs(const std::vector<std::string>& outputs, std::vector<std::string> inputs) {
+  std::vector<std::string> taken = std::move(inputs);
+  for (const std::string& output : outputs) {
+    if (output.empty()) continue;
+    for (const std::string& other : taken) {
+      if (!other.empty() && is_same_file(output, other)) {
+        throw std::runtime_error(output + " is named twice, and would be overwritten");
+      }
+    }
+    check_writable(output);
+    taken.push_back(output);
+  }
 }
 
 }  // namespace bench

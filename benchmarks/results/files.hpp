@@ -2,12 +2,14 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace bench {
 
 std::string read_file(const std::string& path);
 void write_file(const std::string& path, const std::string& text);
-/// Finds a bad output path before the measuring starts, and leaves what is there alone.
-void check_writable(const std::string& path);
+/// Before any work starts, finds outputs that cannot be written, or would replace an input or each other. It leaves
+/// what is there alone, and passes over empty names.
+void check_outputs(const std::vector<std::string>& outputs, std::vector<std::string> inputs);
 
 }  // namespace bench

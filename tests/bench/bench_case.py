@@ -61,7 +61,9 @@ class BenchCase(unittest.TestCase):
             self.assertLessEqual(values_of(run["targets"], "verdict"), {"not judged"})
         return run
 
-    def assert_refused(self, arguments: str, message: str, job: str = "") -> None:
+    def assert_refused(self, arguments: str, message: str, job: str = "") -> int:
+        """Returns the exit status."""
         done = self.launch(arguments, job)
         self.assertNotIn(done.returncode, (0, 124), done.stdout)
         self.assertRegex(done.stdout, message)
+        return done.returncode

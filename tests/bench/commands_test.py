@@ -119,13 +119,14 @@ class OnHost(BenchCase):
             ("bandwidth --min-bytes 2M --max-bytes 1M", "larger than --max-bytes"),
             ("bandwidth --peer 2", "the last rank is 1"),
             ("bandwidth --json nowhere/a.json", "cannot write nowhere/a.json"),
+            ("info --json a --csv ./a", "./a is named twice"),
             ("overlap --ie -4", "--ie"),
             ("overlap --nocomm --nocomp", "excludes"),
             ("strided --block 12", "multiple of 8"),
             ("layouts --matrix-size 8 --block-size 9", "larger than --matrix-size"),
         ):
             with self.subTest(arguments):
-                self.assert_refused(arguments, message)
+                self.assertEqual(self.assert_refused(arguments, message), 2)
 
 
 class OnSimulator(BenchCase):

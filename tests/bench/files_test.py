@@ -33,7 +33,9 @@ class Files(BenchCase):
         self.write("matrix.json", json.dumps(run))
 
     def placed(self) -> str:
-        return self.output("place --matrix matrix.json --traffic traffic.csv").split("CUMPI_DEVICES=")[1].strip()
+        """With the setting that recorded the traffic still in place, as after an `export`."""
+        shown = self.output("place --matrix matrix.json --traffic traffic.csv", "--env=CUMPI_TRAFFIC=traffic.csv")
+        return shown.split("CUMPI_DEVICES=")[1].strip()
 
     def test_place(self) -> None:
         self.write_matrix({(0, 3), (1, 2)})
@@ -79,12 +81,14 @@ class Files(BenchCase):
         embedded = json.loads(re.findall(r'type="application/json">(.*?)</script>', page)[0])
         self.assertEqual([each["results"] for each in embedded], [run["results"]] * 2)
         self.assertEqual(embedded[0]["machine"], run["machine"])
+        self.assert_refused("report run.json -o run.json", "run.json is named twice")
         self.write("run.json", json.dumps({**run, "version": 2}))
         self.assert_refused("report run.json", "run.json: format version 2")
         self.assert_refused("report absent.json", "cannot read absent.json")
 
     def test_tune_writes_what_the_library_reads(self) -> None:
-        run = self.record("tune --time 2 --samples 2 --max-bytes 8K -o tuning.txt")
+        self.write("tuning.txt", "version = 1\ngpu = Other GPU\n")
+        run = self.record("tune --time 2 --samples 2 --max-bytes 8K -o tuning.txt", TUNED)
         self.assertIn("shared_reduction_bytes", values_of(run["results"], "test"))
         self.assertEqual(self.record("info", TUNED)["machine"]["settings"], {"CUMPI_TUNING": "tuning.txt"})
 
