@@ -1,6 +1,8 @@
 #include "cli/options.hpp"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cctype>
 #include <sstream>
 
 namespace bench {
@@ -9,21 +11,31 @@ namespace {
 constexpr std::size_t largest_message = std::size_t{1} << 30;
 constexpr std::size_t largest_extent = std::size_t{1} << 20;
 
+/// CLI11 would read 064 as octal.
+std::string without_leading_zeros(std::string number) {
+  while (number.size() > 1 && number[0] == '0' && std::isdigit(static_cast<unsigned char>(number[1])) != 0) {
+    number.erase(0, 1);
+  }
+  return number;
+}
+
+CLI::Option* in_range(CLI::Option* option, std::size_t lowest, std::size_t highest) {
+  return option->transform(without_leading_zeros)->check(CLI::Range(lowest, highest).description(""));
+}
+
 CLI::Option* add_number(CLI::App& command, const char* name, std::size_t& value, const char* help,
                         std::size_t lowest = 1, std::size_t highest = largest_extent) {
-  return command.add_option(name, value, help)->check(CLI::Range(lowest, highest).description(""));
+  return in_range(command.add_option(name, value, help), lowest, highest);
 }
 
 CLI::Option* as_bytes(CLI::Option* option) {
-  return option->transform(CLI::AsSizeValue(false).description(""))
-      ->check(CLI::Range(std::size_t{1}, largest_message).description(""))
-      ->type_name("SIZE");
+  return in_range(option->transform(CLI::AsSizeValue(false).description("")), 1, largest_message)->type_name("SIZE");
 }
 
 CLI::Validator one_of(const std::vector<std::string>& names) { return CLI::IsMember(names, CLI::ignore_case); }
 
 void add_choices(CLI::App& command, const char* name, std::vector<std::string>& values,
-                 const std::vector<std::string>& allowed, const char* help) {
+                 const std::vector<std::string>& allowed, const std::string& help) {
   command.add_option(name, values, help)->delimiter(',')->transform(one_of(allowed))->default_str("");
 }
 
@@ -39,32 +51,39 @@ CLI::App& with_files(CLI::App& command, options& chosen) {
 
 CLI::App& with_timing(CLI::App& command, options& chosen) {
   with_files(command, chosen);
-  command.add_option("--time", chosen.milliseconds, "Milliseconds to spend on each figure [20; overlap: 500]")
+  command.add_option("--time", chosen.milliseconds, "Milliseconds to spend on each figure")
       ->check(CLI::Range(0.001, 3.6e6).description(""))
-      ->type_name("MS")
-      ->default_str("");
+      ->type_name("MS");
   add_number(command, "--samples", chosen.samples, "Samples behind each median");
   command.add_flag("--cuda-aware", chosen.cuda_aware, "The MPI takes device memory: measure that too");
   return command;
 }
 
-CLI::App& with_memories(CLI::App& command, options& chosen) {
-  add_choices(command, "--memory", chosen.memories, {"host", "pinned", "device", "managed"}, "Where the data lives");
+CLI::App& with_memories(CLI::App& command, options& chosen, const std::string& usual = "host,device") {
+  add_choices(command, "--memory", chosen.memories, {"host", "pinned", "device", "managed"},
+              "Where the data lives [" + usual + "]");
   return with_timing(command, chosen);
+}
+
+void set_default_time(CLI::App& command, options& chosen, int milliseconds) {
+  command.get_option("--time")->default_str(std::to_string(milliseconds));
+  command.preparse_callback([&chosen, milliseconds](std::size_t) { chosen.milliseconds = milliseconds; });
 }
 
 void add_sizes(CLI::App& command, options& chosen) {
   as_bytes(command.add_option("--min-bytes", chosen.min_bytes, "Smallest message; K, M and G are powers of 1024"));
   as_bytes(command.add_option("--max-bytes", chosen.max_bytes, "Largest message"));
   add_number(command, "--factor", chosen.factor, "Step between sizes", 2);
-  command.callback([&chosen] {
+  command.callback([&chosen, &command] {
+    // A default gives way to the limit that the user has set.
+    if (command.count("--min-bytes") == 0) chosen.min_bytes = std::min(chosen.min_bytes, chosen.max_bytes);
+    if (command.count("--max-bytes") == 0) chosen.max_bytes = std::max(chosen.min_bytes, chosen.max_bytes);
     if (chosen.min_bytes > chosen.max_bytes) throw CLI::ValidationError("--min-bytes is larger than --max-bytes");
   });
 }
 
 void add_peer(CLI::App& command, options& chosen) {
-  command.add_option("--peer", chosen.peer, "The rank that rank 0 talks to")
-      ->check(CLI::Range(1, 1 << 30).description(""));
+  in_range(command.add_option("--peer", chosen.peer, "The rank that rank 0 talks to"), 1, largest_message);
 }
 
 void add_bandwidth(CLI::App& app, options& chosen) {
@@ -114,16 +133,15 @@ void add_overlap(CLI::App& app, options& chosen) {
       throw CLI::ValidationError("--ie, --je and --ke make fields of more than 2^30 points");
     }
   });
-  with_memories(command, chosen);
+  set_default_time(with_memories(command, chosen, "device, or host without a GPU"), chosen, 500);
 }
 
 void add_halo(CLI::App& app, options& chosen) {
   CLI::App& command = add_command(app, "halo", "The halo plan against the three usual exchanges",
                                   "  mpiexec -n 2 cumpi-bench halo\n"
                                   "  mpiexec -n 2 cumpi-bench halo --edge 64,128 --width 3");
-  const auto extent = CLI::Range(std::size_t{1}, std::size_t{1024}).description("");
-  command.add_option("--edge", chosen.edges, "Edges of each rank's cube")->delimiter(',')->check(extent);
-  command.add_option("--width", chosen.widths, "Halo widths")->delimiter(',')->check(extent);
+  in_range(command.add_option("--edge", chosen.edges, "Edges of each rank's cube")->delimiter(','), 1, 1024);
+  in_range(command.add_option("--width", chosen.widths, "Halo widths")->delimiter(','), 1, 1024);
   with_memories(command, chosen);
 }
 
@@ -163,7 +181,7 @@ void add_layouts(CLI::App& app, options& chosen) {
   command.add_option("--type", chosen.type, "Element type, as in BLAS")->transform(one_of({"s", "d", "c", "z"}));
   add_choices(command, "--test", chosen.tests,
               {"p2p", "bcast", "reduce", "reduce-in-place", "allreduce", "allreduce-in-place"}, "Only these tests");
-  with_memories(command, chosen);
+  set_default_time(with_memories(command, chosen), chosen, 10);
   command.callback([&chosen] {
     if (chosen.max_tile_bytes == 0 && chosen.block_size > chosen.matrix_size) {
       throw CLI::ValidationError("--block-size is larger than --matrix-size");
@@ -177,7 +195,9 @@ void add_tune(CLI::App& app, options& chosen) {
                                   "  CUMPI_TUNING=tuning.txt mpiexec -n 2 ./my-program");
   command.add_option("-o,--output", chosen.tuning_file, "The file to write")->type_name("FILE");
   as_bytes(command.add_option("--max-bytes", chosen.max_bytes, "Largest message"));
-  with_timing(command, chosen);
+  with_timing(command, chosen)
+      .get_option("--cuda-aware")
+      ->description("No effect: tune gives the MPI no device memory");
 }
 
 void add_place(CLI::App& app, options& chosen) {

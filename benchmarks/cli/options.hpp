@@ -27,7 +27,7 @@ struct options {
 
   std::string json_file;
   std::string csv_file;
-  double milliseconds = 0;  // 0: the command's default
+  double milliseconds = 20;
   std::size_t samples = 7;
   bool cuda_aware = false;
   std::vector<std::string> memories;  // empty: the command's default

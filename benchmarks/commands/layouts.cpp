@@ -58,8 +58,7 @@ void time_tiles(const options& chosen, journal& log, const group& ranks, const c
           {chosen.type[0], edge, in_is_strided ? chosen.matrix_size : edge, out_is_strided ? chosen.matrix_size : edge},
           memory);
       const trial what{test.name, memory, traffic.bytes(), fmt::format("{0} x {0}, {1}, {2}", edge, layout, scope)};
-      std::vector<result> results =
-          measure(log, ranks, what, ways_for(traffic, memory, chosen, log), effort(chosen, 10));
+      std::vector<result> results = measure(log, ranks, what, ways_for(traffic, memory, chosen, log), effort(chosen));
       const result* winner = &*std::min_element(results.begin(), results.end(), is_faster);
       for (result& row : results) {
         row.values = {

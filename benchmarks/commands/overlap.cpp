@@ -159,7 +159,7 @@ void run_overlap_in(const options& chosen, journal& log, memory_kind memory) {
     if (!asked.no_compute) add("both", model.exchanging(set, true));
   }
 
-  effort limits(chosen, 500);
+  effort limits(chosen);
   limits.ignores_time = asked.repetitions > 0;
   limits.most_iterations = limits.ignores_time ? asked.repetitions : usual_repetitions;
   const std::size_t bytes = asked.exchanges * weather_fields * model.domain().ghost_cells() * sizeof(double);

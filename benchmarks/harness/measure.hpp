@@ -38,9 +38,7 @@ struct trial {
 };
 
 struct effort {
-  explicit effort(const options& chosen, double default_milliseconds = 20)
-      : seconds((chosen.milliseconds > 0 ? chosen.milliseconds : default_milliseconds) / 1e3),
-        samples(chosen.samples) {}
+  explicit effort(const options& chosen) : seconds(chosen.milliseconds / 1e3), samples(chosen.samples) {}
 
   double seconds;
   std::size_t samples;

@@ -34,6 +34,21 @@ bench::result taking(double seconds) {
 
 }  // namespace
 
+TEST_CASE("options mean what they say") {
+  const auto parsed = [](std::vector<std::string> words) {
+    words.insert(words.begin(), "cumpi-bench");
+    std::vector<char*> pointers(words.size());
+    std::transform(words.begin(), words.end(), pointers.begin(), [](std::string& word) { return word.data(); });
+    return bench::parse_command_line(static_cast<int>(words.size()), pointers.data()).chosen;
+  };
+  CHECK(parsed({"bandwidth", "--max-bytes", "4"}).min_bytes == 4);
+  CHECK(parsed({"bandwidth", "--min-bytes", "064M"}).max_bytes == 64U << 20U);
+  CHECK(parsed({"halo", "--edge", "010,0128"}).edges == std::vector<std::size_t>{10, 128});
+  CHECK(parsed({"bandwidth"}).milliseconds == 20);
+  CHECK(parsed({"overlap"}).milliseconds == 500);
+  CHECK(parsed({"overlap", "--time", "3"}).milliseconds == 3);
+}
+
 TEST_CASE("ranks that talk land on one island") {
   for (const std::size_t gpus : {8U, 16U, 32U}) {
     const std::size_t teams = gpus / 4;
