@@ -4,6 +4,7 @@
 
 #include "commands/common.hpp"
 #include "commands/pair_traffic.hpp"
+#include "harness/knobs.hpp"
 #include "results/topology.hpp"
 
 namespace bench {
@@ -133,6 +134,7 @@ class matrix_command {
       for (const pair_test test : all_pair_tests) time_test(pair, test, ways, from, to, results);
     }
     group::world().rest();
+    if (by_gpu_) forget_mailboxes();
     for (result& row : share_results(ends[0].rank, results)) {
       row.shape = fmt::format("{} to {}", from, to);
       row.values = {{key("from"), from}, {key("to"), to}};

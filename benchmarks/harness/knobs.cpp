@@ -1,5 +1,8 @@
 #include "harness/knobs.hpp"
 
+#include <memory>
+#include <new>
+
 namespace bench {
 namespace {
 
@@ -7,14 +10,30 @@ constexpr cumpi::route all_routes[] = {cumpi::route::nccl, cumpi::route::peer, c
 
 }  // namespace
 
+void forget_mailboxes() {
+  if (!cumpi::detail::engine_runs()) return;
+  cumpi::detail::runtime& engine = cumpi::detail::engine();
+  group::world().rest();
+  engine.chunks.close_mappings();
+  group::world().rest();
+  engine.chunks.release(true);
+  std::destroy_at(&engine.chunks);
+  new (&engine.chunks) cumpi::detail::lanes(engine.ranks.rank, engine.control, engine.staging);
+  group::world().rest();
+}
+
 unsigned routes_since(const cumpi::usage& before) {
   const cumpi::usage now = cumpi::statistics();
   const auto calls = [](cumpi::route_use use) { return use.sends + use.receives + use.collectives; };
-  unsigned routes = 0;
+  unsigned called = 0;
+  unsigned loaded = 0;
   for (const cumpi::route each : all_routes) {
-    if (calls(now[each]) != calls(before[each])) routes |= 1U << static_cast<unsigned>(each);
+    const unsigned bit = 1U << static_cast<unsigned>(each);
+    if (calls(now[each]) != calls(before[each])) called |= bit;
+    if (now[each].bytes != before[each].bytes) loaded |= bit;
   }
-  return routes;
+  // The empty answer that ends a window says nothing about the data's route.
+  return loaded != 0 ? loaded : called;
 }
 
 std::string routes_text(unsigned routes) {

@@ -57,6 +57,10 @@ inline method with_thresholds(const std::string& name, const thresholds& sizes, 
   return way;
 }
 
+/// Two ranks keep a mailbox for the first pair of GPUs that they use, and stage their messages between any other.
+/// This frees them to start again. Collective over the world.
+void forget_mailboxes();
+
 /// The routes that have carried something since `before`, one bit each.
 unsigned routes_since(const cumpi::usage& before);
 std::string routes_text(unsigned routes);

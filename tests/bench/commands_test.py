@@ -167,6 +167,7 @@ class OnSimulator(BenchCase):
         rows = self.record(f"matrix {QUICK} --bytes 16K", "--gpus=3")["results"]
         self.assertEqual(values_of(rows, "method"), {"typed API", "staged by hand", "CUDA peer copy"})
         self.assertEqual(len({(row["values"]["from_gpu"], row["values"]["to_gpu"]) for row in rows}), 9)
+        self.assertEqual(values_of(rows, "route", method="typed API", bytes=16 << 10), {"peer"})
         (self.folder / "traffic.csv").write_text("from,to,bytes\n0,2,1000\n")
         self.assertIn("simulated", self.output("place --matrix run.json --traffic traffic.csv"))
 
