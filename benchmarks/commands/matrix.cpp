@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
+#include <tuple>
 
 #include "commands/common.hpp"
 #include "commands/pair_traffic.hpp"
@@ -50,7 +52,7 @@ class peer_copy {
     if (from != to) CUMPI_CALL_CUDA(cudaDeviceCanAccessPeer, &is_direct, from, to);
     // It fails harmlessly when access is on already.
     if (from != to && is_direct != 0) static_cast<void>(CUMPI_TRY_CUDA(cudaDeviceEnablePeerAccess, to, 0));
-    return is_direct != 0 ? "direct" : "through the host";
+    return is_direct != 0 ? "direct" : "staged";
   }
 
   void enqueue() const {
@@ -94,7 +96,7 @@ class matrix_command {
       if (std::find(methods.begin(), methods.end(), row.method) == methods.end()) methods.push_back(row.method);
     }
     for (const pair_test test : {pair_test::one_way, pair_test::two_way, pair_test::latency}) print(test, methods);
-    print_routes();
+    print_routes(methods);
   }
 
  private:
@@ -165,28 +167,37 @@ class matrix_command {
 
   [[nodiscard]] std::string key(const char* side) const { return side + std::string(by_gpu_ ? "_gpu" : "_rank"); }
 
-  [[nodiscard]] std::vector<const result*> cells_of(const std::string& test, const std::string& method) const {
-    std::vector<const result*> cells(static_cast<std::size_t>(size_) * static_cast<std::size_t>(size_));
+  using cell_key = std::tuple<std::string, double, double>;  // method, from, to
+
+  [[nodiscard]] std::map<cell_key, const result*> cells_of(const std::string& test) const {
+    std::map<cell_key, const result*> cells;
     for (const result& row : log_.run.results) {
-      if (row.test != test || row.method != method) continue;
-      cells[static_cast<std::size_t>(row.values.at(key("from")) * size_ + row.values.at(key("to")))] = &row;
+      if (row.test == test) cells[{row.method, row.values.at(key("from")), row.values.at(key("to"))}] = &row;
     }
     return cells;
   }
 
+  /// The methods' rows for one sender follow each other.
   template <class Text, class Colour>
-  void print_grid(const std::string& title, const std::vector<const result*>& cells, Text text_of, Colour colour_of) {
-    std::vector<column> columns{{by_gpu_ ? "from\\to GPU" : "from\\to rank"}};
-    for (int to = 0; to < size_; ++to) columns.push_back({std::to_string(to), 7});
+  void print_grid(const std::string& title, const std::string& test, const std::vector<std::string>& methods,
+                  Text text_of, Colour colour_of) {
+    const std::map<cell_key, const result*> cells = cells_of(test);
+    std::size_t width = 7;
+    for (const auto& cell : cells) width = std::max(width, text_of(*cell.second).size());
+    std::vector<column> columns{{by_gpu_ ? "from GPU" : "from rank"}, {"method", 14, true}};
+    for (int to = 0; to < size_; ++to) columns.push_back({fmt::format("to {}", to), width});
     table rows(log_.out, title, columns);
-    for (auto cell = cells.begin(); cell != cells.end();) {
-      std::vector<std::string> texts{std::to_string((cell - cells.begin()) / size_)};
-      std::vector<colour> colours{colour::none};
-      for (int to = 0; to < size_; ++to, ++cell) {
-        texts.push_back(*cell == nullptr ? "-" : text_of(**cell));
-        colours.push_back(*cell == nullptr ? colour::none : colour_of(**cell));
+    for (int from = 0; from < size_; ++from) {
+      for (const std::string& method : methods) {
+        std::vector<std::string> texts{method == methods.front() ? std::to_string(from) : "", method};
+        std::vector<colour> colours(texts.size(), colour::none);
+        for (int to = 0; to < size_; ++to) {
+          const auto cell = cells.find({method, from, to});
+          texts.push_back(cell == cells.end() ? "-" : text_of(*cell->second));
+          colours.push_back(cell == cells.end() ? colour::none : colour_of(*cell->second));
+        }
+        rows.row(texts, colours);
       }
-      rows.row(texts, colours);
     }
   }
 
@@ -198,22 +209,19 @@ class matrix_command {
       if (row.test == name_of(test) && !is_diagonal) fastest = std::min(fastest, row.seconds.median);
     }
     const bool is_latency = test == pair_test::latency;
-    for (const std::string& method : methods) {
-      print_grid(
-          fmt::format("{}, {}: {}", name_of(test), method,
-                      is_latency ? "µs" : "GB/s with messages of " + size_text(chosen_.matrix_bytes)),
-          cells_of(name_of(test), method),
-          [&](const result& row) { return figure_text(is_latency ? microseconds(row) : gigabytes_per_second(row)); },
-          [&](const result& row) {
-            const double slowdown = row.seconds.median / fastest;
-            return slowdown < 1.5 ? colour::good : slowdown < 4 ? colour::fair : colour::poor;
-          });
-    }
+    const std::string unit = is_latency ? "µs" : "GB/s with messages of " + size_text(chosen_.matrix_bytes);
+    print_grid(
+        fmt::format("{}, {} memory: {}", name_of(test), cumpi::detail::name_of(memory_), unit), name_of(test), methods,
+        [&](const result& row) { return figure_text(is_latency ? microseconds(row) : gigabytes_per_second(row)); },
+        [&](const result& row) {
+          const double slowdown = row.seconds.median / fastest;
+          return slowdown < 1.5 ? colour::good : slowdown < 4 ? colour::fair : colour::poor;
+        });
   }
 
-  void print_routes() {
+  void print_routes(const std::vector<std::string>& methods) {
     print_grid(
-        "cuMPI's route for the one-way messages", cells_of("one-way", method_name::typed),
+        "routes that the one-way messages took", name_of(pair_test::one_way), methods,
         [](const result& row) { return row.route; }, [](const result&) { return colour::none; });
   }
 

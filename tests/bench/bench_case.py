@@ -26,6 +26,7 @@ def values_of(rows: list[Record], field: str, **where: object) -> set[Any]:
 class BenchCase(unittest.TestCase):
     backend = "host"
     wrapper = ""  # a command that each rank starts the program through
+    shown = ""  # what the latest `record` printed
 
     def setUp(self) -> None:
         scratch = tempfile.TemporaryDirectory()
@@ -48,7 +49,7 @@ class BenchCase(unittest.TestCase):
 
     def record(self, arguments: str, job: str = "") -> Record:
         """The JSON of a run, after the checks that hold for every command."""
-        self.output(f"{arguments} --json run.json", job)
+        self.shown = self.output(f"{arguments} --json run.json", job)
         run: Record = json.loads((self.folder / "run.json").read_text(encoding="utf-8"))
         self.assertEqual((run["format"], run["version"], run["command"]), ("cumpi-bench", 1, arguments.split()[0]))
         self.assertEqual(run["machine"]["simulated"], self.backend == "sim")

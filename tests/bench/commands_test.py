@@ -78,6 +78,7 @@ class OnHost(BenchCase):
         rows = self.record(f"matrix {QUICK} --bytes 1K", "--ranks=3")["results"]
         self.assertEqual(len(rows), 3 * 3 * 3 * 2)
         self.assertEqual(len({(row["values"]["from_rank"], row["values"]["to_rank"]) for row in rows}), 9)
+        self.assertRegex(self.shown, r"\n +2  typed API( +[\d.]+){3}\n +plain MPI( +[\d.]+){3}\n")
 
     def test_layouts(self) -> None:
         for letter, size in (("s", 4), ("Z", 16)):
