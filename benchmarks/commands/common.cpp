@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "harness/knobs.hpp"
 #include "results/topology.hpp"
 
 namespace bench {
@@ -11,6 +12,13 @@ namespace {
 
 bool contains(const std::vector<std::string>& names, const std::string& name) {
   return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+std::string cell_text(const result& row, double value) {
+  if (row.wrong != 0) return "WRONG";
+  if (fell_back(row)) return "-";
+  const bool is_winner = row.values.count("winner") != 0 && row.values.at("winner") != 0;
+  return (is_winner ? "*" : "") + with_spread(value, row);
 }
 
 }  // namespace
@@ -49,7 +57,11 @@ std::vector<result> measure(journal& log, const group& ranks, const trial& what,
                             const effort& limits) {
   log.out.progress(fmt::format("measuring {}, {} memory, {}", what.test, cumpi::detail::name_of(what.memory),
                                what.shape.empty() ? size_text(what.bytes) : what.shape));
-  return compare(ranks, what, methods, limits);
+  std::vector<result> results = compare(ranks, what, methods, limits);
+  for (const result& row : results) {
+    if (fell_back(row)) log.skip(row.method, "where the table has a dash, it cannot serve these ranks or this call");
+  }
+  return results;
 }
 
 std::vector<result> share_results(int owner, const std::vector<result>& results) {
@@ -80,8 +92,7 @@ void side_by_side::row(const std::string& label, const std::vector<result>& resu
   std::vector<std::string> cells{label};
   for (const result& each : results) {
     columns.push_back({each.method, 11});
-    const bool is_winner = each.values.count("winner") != 0 && each.values.at("winner") != 0;
-    cells.push_back(each.wrong != 0 ? "WRONG" : (is_winner ? "*" : "") + with_spread(value_of(each), each));
+    cells.push_back(cell_text(each, value_of(each)));
   }
   if (rival != nullptr) {
     columns.push_back({"speed-up"});

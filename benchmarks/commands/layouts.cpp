@@ -57,9 +57,13 @@ void time_tiles(const options& chosen, journal& log, const group& ranks, const c
           ranks, test,
           {chosen.type[0], edge, in_is_strided ? chosen.matrix_size : edge, out_is_strided ? chosen.matrix_size : edge},
           memory);
-      const trial what{test.name, memory, traffic.bytes(), fmt::format("{0} x {0}, {1}, {2}", edge, layout, scope)};
+      const trial what{test.name, memory, traffic.bytes(),
+                       fmt::format("{0} x {0} of type {1}, {2}, {3}", edge, chosen.type, layout, scope)};
       std::vector<result> results = measure(log, ranks, what, ways_for(traffic, memory, chosen, log), effort(chosen));
-      const result* winner = &*std::min_element(results.begin(), results.end(), is_faster);
+      const result* winner = results.data();
+      for (const result& row : results) {
+        if (!fell_back(row) && is_faster(row, *winner)) winner = &row;
+      }
       for (result& row : results) {
         row.values = {
             {"default", &row == results.data()}, {"winner", &row == winner}, {"gb_per_s", gigabytes_per_second(row)}};

@@ -1,6 +1,7 @@
 // Changes how the running library picks its routes. All ranks involved must do the same, with nothing in flight.
 #pragma once
 
+#include <algorithm>
 #include <cumpi/cumpi.hpp>
 #include <string>
 
@@ -44,6 +45,13 @@ inline void prefer(cumpi::route which) {
 inline constexpr cumpi::route forcible_routes[] = {cumpi::route::nccl, cumpi::route::peer, cumpi::route::staged};
 
 inline std::string route_method(cumpi::route which) { return std::string("route ") + name_of(which); }
+
+/// Whether a method that asked for a route had to take another.
+inline bool fell_back(const result& row) {
+  return std::any_of(std::begin(forcible_routes), std::end(forcible_routes), [&](cumpi::route each) {
+    return row.method == route_method(each) && row.route.find(name_of(each)) == std::string::npos;
+  });
+}
 
 inline method preferring(cumpi::route which, method way) {
   way.name = route_method(which);

@@ -181,6 +181,12 @@ class OnSimulator(BenchCase):
         )
         self.assertEqual(values_of(rows, "route", method="route peer", test="p2p"), {"peer"})
 
+    def test_a_route_that_cannot_serve_is_skipped_and_never_wins(self) -> None:
+        run = self.record(f"{SMALL_TILES} --memory device --test p2p", "--gpus=1")
+        self.assertEqual({what for what in skipped(run) if what.startswith("route")}, {"route nccl"})
+        self.assertFalse(any(row["values"]["winner"] for row in run["results"] if row["method"] == "route nccl"))
+        self.assertRegex(self.shown, r"p2p, packed to packed +\S+ +±\d+% +- ")
+
     def test_info(self) -> None:
         run = self.record("info", "--ranks=3 --gpus=2")
         self.assertEqual(values_of(run["routes"], "route", to=1, bytes=1 << 20), {"nccl"})
