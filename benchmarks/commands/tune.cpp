@@ -17,6 +17,9 @@ using cumpi::detail::kibibyte;
 using cumpi::detail::mebibyte;
 using threshold = std::size_t thresholds::*;
 
+/// What wins at this size is taken to win at all larger ones.
+constexpr std::size_t full_speed_bytes = 16 * mebibyte;
+
 const cumpi::detail::tunable& tunable_for(threshold value) {
   return *std::find_if(std::begin(cumpi::detail::tunables), std::end(cumpi::detail::tunables),
                        [value](const cumpi::detail::tunable& each) { return each.value == value; });
@@ -70,6 +73,7 @@ class tuner {
   void conclude() {
     log_.target_never_slower("tuned is never slower than the default", over_default_);
     log_.target_never_slower("tuned is within 5% of the best forced route, at sizes in between", over_forced_);
+    if (log_.has_wrong_data()) return log_.skip("the tuning file", "some data arrived wrong");
     const machine_info& machine = log_.run.machine;
     std::string text = fmt::format(
         "# For CUMPI_TUNING. Measured on {} rank(s) and {} node(s), with {}.\n"
@@ -92,6 +96,12 @@ class tuner {
   void share() {
     group::world().rest();
     confirmed_ = tuned_ = group::world().from(0, tuned_);
+  }
+
+  /// Lists the threshold as skipped unless the measured sizes go up to `bytes`.
+  bool reaches(std::size_t bytes, const char* name) {
+    if (chosen_.max_bytes < bytes) log_.skip(name, "--max-bytes is below " + size_text(bytes));
+    return chosen_.max_bytes >= bytes;
   }
 
   /// `variants` makes the methods to compare from the workload's own.
@@ -132,6 +142,8 @@ class tuner {
     const bool starts_large =
         value == &thresholds::nccl_bytes_within_node || value == &thresholds::nccl_bytes_across_nodes;
     const std::size_t usual = thresholds().*value - (starts_large ? 1 : 0);
+    // Lowering the threshold would also move the sizes above those that were measured.
+    if (!reaches(std::min(thresholds().*value, full_speed_bytes), name)) return;
     std::size_t found = find_crossover(duels, usual);
     // Beyond the sizes that were measured, the default stands.
     if (found == SIZE_MAX) found = std::max(usual, duels.back().bytes);
@@ -143,7 +155,7 @@ class tuner {
   void find_chunk(const workload& work) {
     constexpr threshold value = &thresholds::staged_chunk_bytes;
     const std::vector<std::size_t> chunks = size_steps(tunable_for(value).least, 4 * mebibyte, 2);
-    if (chosen_.max_bytes < 4 * chunks.back()) return log_.skip(tunable_for(value).name, "--max-bytes is below 16M");
+    if (!reaches(full_speed_bytes, tunable_for(value).name)) return;
     const std::vector<result> results = time(work, chosen_.max_bytes, tunable_for(value).name, [&](method way) {
       std::vector<method> methods;
       for (const std::size_t chunk : chunks) {

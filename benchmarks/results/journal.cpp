@@ -82,7 +82,7 @@ void journal::target_never_slower(const std::string& text, const speedups& found
 }
 
 void journal::target(const std::string& text, const std::string& found, bool met) {
-  if (std::any_of(run.results.begin(), run.results.end(), [](const result& row) { return row.wrong != 0; })) {
+  if (has_wrong_data()) {
     run.targets.push_back({text, "some data arrived wrong", "missed"});
   } else if (run.machine.simulated) {
     run.targets.push_back({text, "the GPUs are simulated", "not judged"});
@@ -93,6 +93,10 @@ void journal::target(const std::string& text, const std::string& found, bool met
   } else {
     run.targets.push_back({text, found, met ? "met" : "missed"});
   }
+}
+
+bool journal::has_wrong_data() const {
+  return std::any_of(run.results.begin(), run.results.end(), [](const result& row) { return row.wrong != 0; });
 }
 
 bool journal::is_unsteady() const {
@@ -110,13 +114,11 @@ bool journal::print_summary() {
   }
   for (const bench::skip& each : run.skipped) out.line(fmt::format("skipped: {}: {}", each.what, each.reason));
   for (const std::string& warning : run.warnings) out.line(out.painted("warning", colour::fair) + ": " + warning);
-  bool all_right = true;
   for (const result& row : run.results) {
     if (row.wrong == 0) continue;
-    all_right = false;
     out.line(fmt::format("{}: {} values ({})", out.painted("WRONG DATA", colour::poor), row.wrong, case_text(row)));
   }
-  return all_right;
+  return !has_wrong_data();
 }
 
 }  // namespace bench

@@ -65,6 +65,8 @@ class journal {
   void target_never_slower(const std::string& text, const speedups& found);
   void target(const std::string& text, const std::string& found, bool met);
 
+  [[nodiscard]] bool has_wrong_data() const;
+
   /// Prints the targets, what was skipped and the warnings. False if any data was wrong.
   bool print_summary();
 

@@ -88,7 +88,9 @@ class Files(BenchCase):
 
     def test_tune_writes_what_the_library_reads(self) -> None:
         self.write("tuning.txt", "version = 1\ngpu = Other GPU\n")
-        run = self.record("tune --time 2 --samples 2 --max-bytes 8K -o tuning.txt", TUNED)
+        run = self.record("tune --time 2 --samples 2 --max-bytes 128K -o tuning.txt", TUNED)
+        self.assertIn({"what": "shared_reduction_bytes", "reason": "--max-bytes is below 16 MiB"}, run["skipped"])
+        self.assertIn("shared_reduction_bytes = unlimited  # not", (self.folder / "tuning.txt").read_text())
         self.assertIn("shared_reduction_bytes", values_of(run["results"], "test"))
         self.assertEqual(self.record("info", TUNED)["machine"]["settings"], {"CUMPI_TUNING": "tuning.txt"})
 
