@@ -13,8 +13,10 @@ namespace {
 constexpr std::size_t weather_fields = 4;
 constexpr std::size_t weather_halo = 3;
 constexpr std::size_t usual_repetitions = 5000;
+/// Each halo plan takes some of the MPI's communicators, of which MPICH has 2048.
+constexpr std::size_t most_exchanges_in_flight = 128;
 
-/// One for each exchange of a repetition, so that all can be in flight together.
+/// The exchanges that can be in flight together. A repetition with more goes round them again.
 using exchange_set = std::vector<exchange_pointer>;
 
 class weather_model {
@@ -43,7 +45,7 @@ class weather_model {
   /// The halo plan, and hand-written exchanges over cuMPI and over the plain MPI.
   std::vector<exchange_set> make_exchanges(const options& chosen, journal& log) const {
     std::vector<exchange_set> sets;
-    for (std::size_t each = 0; each < chosen_.exchanges; ++each) {
+    for (std::size_t each = 0; each < std::min(chosen_.exchanges, most_exchanges_in_flight); ++each) {
       transports ways = mpi_alternatives(group::world(), smoothed_.kind(), chosen, log);
       ways.insert(ways.begin(), c_api(group::world()));
       sets.resize(1 + ways.size());
@@ -81,7 +83,9 @@ class weather_model {
   }
 
   void repeat_once(const exchange_set& set, bool computes) const {
-    for (const exchange_pointer& each : set) {
+    for (std::size_t index = 0; index < chosen_.exchanges; ++index) {
+      const exchange_pointer& each = set[index % set.size()];
+      if (chosen_.order == exchange_order::in_flight && index >= set.size()) each->wait();
       each->start();
       if (chosen_.order == exchange_order::before_compute) each->wait();
       if (computes) enqueue(queue_.stream(), stencil_);

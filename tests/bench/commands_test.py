@@ -58,7 +58,7 @@ class OnHost(BenchCase):
             for row in rows:
                 self.assertEqual(0 <= row["values"].get("overlap_percent", -1) <= 100, row["test"] == "both")
         self.assertEqual(values_of(self.record(f"{SMALL_MODEL} --nocomm")["results"], "test"), {"compute"})
-        thin = self.record(f"overlap {QUICK} --ie 1 --je 2 --ke 1 --nocomp")
+        thin = self.record("overlap --ie 1 --je 2 --ke 1 --nocomp --nh 2100 -n 1")
         self.assertEqual(values_of(thin["results"], "test"), {"communication"})
 
     def test_halo(self) -> None:
