@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "commands/common.hpp"
 #include "halo/exchanges.hpp"
@@ -111,17 +112,27 @@ const char* order_text(exchange_order order) {
   return order == exchange_order::in_order ? "in order" : "synchronous";
 }
 
+double noise_of(const result& row) { return row.seconds.median * row.seconds.spread; }
+
+std::string overlap_text(const result& row) {
+  if (row.values.count("overlap_percent") == 0) return "";
+  return fmt::format("{:.0f}% ±{:.0f}", row.values.at("overlap_percent"), row.values.at("overlap_spread"));
+}
+
 /// The results are: compute alone, then communication alone and both together for each method.
 void add_overlap(std::vector<result>& results, bool is_on_gpu, journal& log) {
   const double compute = results[0].seconds.median;
   for (std::size_t index = 1; index < results.size(); index += 2) {
     const double communication = results[index].seconds.median;
     result& both = results[index + 1];
-    const double hidden = (compute + communication - both.seconds.median) / std::min(compute, communication);
-    const double percent = both.values["overlap_percent"] = 100 * std::clamp(hidden, 0.0, 1.0);
+    const double shorter = std::min(compute, communication);
+    const double hidden = 100 * (compute + communication - both.seconds.median) / shorter;
+    const double noise = 100 * std::hypot(noise_of(results[0]), noise_of(results[index]), noise_of(both)) / shorter;
+    const double percent = both.values["overlap_percent"] = std::clamp(hidden, 0.0, 100.0);
+    both.values["overlap_spread"] = std::min(noise, 100.0);
     if (is_on_gpu && both.method == plan_method && compute > communication && both.shape != "synchronous") {
-      log.target("the halo plan hides 90% of communication behind longer compute", fmt::format("{:.0f}%", percent),
-                 percent >= 90);
+      log.target("the halo plan hides 90% of communication behind longer compute", overlap_text(both), percent >= 90,
+                 std::abs(percent - 90) < noise);
     }
   }
 }
@@ -135,14 +146,12 @@ void print_overlap(const std::vector<result>& results, const std::string& title,
               {"min", 7},
               {"max", 7},
               {"repetitions"},
-              {"overlap"},
+              {"overlap", 9},
               {"route", 0, true}});
   for (const result& row : results) {
-    const auto percent = row.values.find("overlap_percent");
     rows.row({row.test, row.method, with_spread(microseconds(row), row), figure_text(row.seconds.rank_mean * 1e6),
               figure_text(row.seconds.rank_min * 1e6), figure_text(row.seconds.rank_max * 1e6),
-              std::to_string(row.seconds.iterations),
-              percent == row.values.end() ? "" : fmt::format("{:.0f}%", percent->second), row.route});
+              std::to_string(row.seconds.iterations), overlap_text(row), row.route});
   }
 }
 

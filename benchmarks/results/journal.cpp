@@ -70,18 +70,15 @@ void journal::target_each(const std::string& text, const speedups& found, double
   if (found.empty()) return;
   const speedups::one_case& surest = found.worst(&speedups::one_case::at_best);
   const speedups::one_case& shown = surest.at_best < at_least ? surest : found.worst(&speedups::one_case::ratio);
-  const std::string worst = fmt::format("worst {:.2f}x ({})", shown.ratio, shown.text);
-  target(text, worst, shown.ratio >= at_least);
-  if (run.targets.back().found == worst && shown.ratio < at_least && shown.at_best >= at_least) {
-    run.targets.back() = {text, worst + ", but that is within its noise", "not judged"};
-  }
+  const bool met = shown.ratio >= at_least;
+  target(text, fmt::format("worst {:.2f}x ({})", shown.ratio, shown.text), met, !met && shown.at_best >= at_least);
 }
 
 void journal::target_never_slower(const std::string& text, const speedups& found) {
   target_each(text, found, 1 / 1.05);
 }
 
-void journal::target(const std::string& text, const std::string& found, bool met) {
+void journal::target(const std::string& text, const std::string& found, bool met, bool within_noise) {
   if (has_wrong_data()) {
     run.targets.push_back({text, "some data arrived wrong", "missed"});
   } else if (run.machine.simulated) {
@@ -90,6 +87,8 @@ void journal::target(const std::string& text, const std::string& found, bool met
     run.targets.push_back({text, found + ", but ranks outnumber cores", "not judged"});
   } else if (is_unsteady()) {
     run.targets.push_back({text, found + ", but the machine is too noisy", "not judged"});
+  } else if (within_noise) {
+    run.targets.push_back({text, found + ", but that is within its noise", "not judged"});
   } else {
     run.targets.push_back({text, found, met ? "met" : "missed"});
   }

@@ -63,7 +63,7 @@ class journal {
   void target_each(const std::string& text, const speedups& found, double at_least);
   /// "No slower" allows 5% for noise.
   void target_never_slower(const std::string& text, const speedups& found);
-  void target(const std::string& text, const std::string& found, bool met);
+  void target(const std::string& text, const std::string& found, bool met, bool within_noise = false);
 
   [[nodiscard]] bool has_wrong_data() const;
 

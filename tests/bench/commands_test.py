@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import os
+import re
 import unittest
 
 from bench_case import QUICK, BenchCase, Record, values_of
@@ -57,6 +58,7 @@ class OnHost(BenchCase):
             self.assertEqual(len(values_of(rows, "method", test="both")), 3)
             for row in rows:
                 self.assertEqual(0 <= row["values"].get("overlap_percent", -1) <= 100, row["test"] == "both")
+            self.assertEqual(len(re.findall(r"\d% ±\d", self.shown)), 3)
         self.assertEqual(values_of(self.record(f"{SMALL_MODEL} --nocomm")["results"], "test"), {"compute"})
         thin = self.record("overlap --ie 1 --je 2 --ke 1 --nocomp --nh 2100 -n 1")
         self.assertEqual(values_of(thin["results"], "test"), {"communication"})
