@@ -8,6 +8,8 @@
 namespace bench {
 namespace {
 
+constexpr const char* machine_heading = "gpu,cpu,simulated,ranks,nodes,cumpi,mpi,cuda,nccl";
+
 /// Quoted, and never read as a formula by a spreadsheet.
 std::string csv_cell(std::string_view text) {
   std::string cell = text.find_first_of("=+-@\t\r") == 0 ? "\"'" : "\"";
@@ -16,7 +18,7 @@ std::string csv_cell(std::string_view text) {
 }
 
 std::string routes_as_csv(const run_record& run, const std::string& machine) {
-  std::string text = "from,to,memory,bytes,route,reason,gpu,cpu,simulated,ranks,nodes,cumpi,mpi,cuda,nccl\n";
+  std::string text = fmt::format("from,to,memory,bytes,route,reason,{}\n", machine_heading);
   for (const pair_route& pair : run.routes) {
     text += fmt::format("{},{},{},{},{},{},{}\n", pair.from, pair.to, csv_cell(pair.memory), pair.bytes,
                         csv_cell(pair.route), csv_cell(pair.reason), machine);
@@ -38,8 +40,9 @@ std::string to_csv_text(const run_record& run) {
     for (const auto& value : row.values) value_names.insert(value.first);
   }
   std::string text = "test,memory,shape,bytes,method,route,median_s,min_s,max_s,spread,samples,iterations,wrong,";
-  for (const std::string& name : value_names) text += name + ',';
-  text += "gpu,cpu,simulated,ranks,nodes,cumpi,mpi,cuda,nccl\n";
+  // The GPU's number, from place, must not share a heading with its model.
+  for (const std::string& name : value_names) text += name == "gpu" ? "device," : name + ',';
+  text += fmt::format("rank_mean_s,rank_min_s,rank_max_s,{}\n", machine_heading);
   for (const result& row : run.results) {
     const timing& time = row.seconds;
     text += fmt::format("{},{},{},{},{},{},{:g},{:g},{:g},{:g},{},{},{},", csv_cell(row.test), csv_cell(row.memory),
@@ -49,7 +52,7 @@ std::string to_csv_text(const run_record& run) {
       const auto value = row.values.find(name);
       text += value == row.values.end() ? "," : fmt::format("{:g},", value->second);
     }
-    text += machine + '\n';
+    text += fmt::format("{:g},{:g},{:g},{}\n", time.rank_mean, time.rank_min, time.rank_max, machine);
   }
   return text;
 }

@@ -110,6 +110,17 @@ TEST_CASE("a rank is far from its GPU only if none of its CPUs is near") {
         std::vector<std::string>{"rank 0 is bound far from its GPU: its CPUs are on NUMA node 0-2,5, the GPU on 3"});
 }
 
+TEST_CASE("CSV columns have names of their own, and text stays text") {
+  bench::run_record run;
+  run.machine.gpu = "=A \"GPU\", new";
+  run.results.push_back(taking(1));
+  run.results[0].seconds.rank_max = 2;
+  run.results[0].values["gpu"] = 3;
+  const std::string text = bench::to_csv_text(run);
+  CHECK(text.find(",wrong,device,rank_mean_s,rank_min_s,rank_max_s,gpu,") != std::string::npos);
+  CHECK(text.find(R"(,3,0,0,2,"'=A ""GPU"", new",)") != std::string::npos);
+}
+
 TEST_CASE("targets are met, missed, or not judged") {
   const bench::result slow = taking(8);
   const bench::result middling = taking(2);
