@@ -22,7 +22,7 @@ class bandwidth_command {
     const pair_traffic traffic(alone, pair_test::latency, memory_kind::host, 8, 1);
     const std::vector<result> results =
         measure(log_, alone, {"overhead", memory_kind::host, 8}, methods_for(traffic, ways), effort(chosen_));
-    side_by_side(log_.out, "overhead, host memory: ns for an Irecv, Isend and Waitall of a rank to itself", {"size", 8})
+    side_by_side(log_.out, "overhead, host memory: ns for an Irecv, Isend and Waitall of a rank to itself", size_column)
         .row(
             size_text(8), results, [](const result& row) { return row.seconds.median * 1e9; }, &results.back());
     note(results, 3);
@@ -36,7 +36,7 @@ class bandwidth_command {
       side_by_side rows(log_.out,
                         fmt::format("{}, {} memory, ranks 0 and {}: {}", name_of(test), cumpi::detail::name_of(memory),
                                     chosen_.peer, is_latency ? "µs for half a round trip" : "GB/s"),
-                        {"size", 8});
+                        size_column);
       for (const std::size_t bytes : size_steps(chosen_.min_bytes, chosen_.max_bytes, chosen_.factor)) {
         const pair_traffic traffic(pair, test, memory, bytes, chosen_.window);
         std::vector<method> methods = methods_for(traffic, ways);

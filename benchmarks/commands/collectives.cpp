@@ -12,7 +12,7 @@ class collectives_command {
 
   void time(const std::string& name, memory_kind memory, const transports& ways) {
     table rows(log_.out, fmt::format("{}, {} memory, floats", name, cumpi::detail::name_of(memory)),
-               {{"size", 8},
+               {size_column,
                 {"method", 14, true},
                 {"time (µs)", 11},
                 {"algbw (GB/s)"},

@@ -45,6 +45,8 @@ const result* fastest_of(const std::vector<result>& results, const std::vector<s
 
 bool is_mpich(const machine_info& machine);
 
+inline const column size_column{"size", 10};
+
 inline const std::vector<std::string> front_ends{method_name::typed, method_name::c_api, method_name::drop_in};
 
 /// A table with a row for each case and a column for each method. It prints its heading with the first row.

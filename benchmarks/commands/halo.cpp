@@ -35,7 +35,7 @@ std::vector<result> time_halo(const options& chosen, journal& log, memory_kind m
 void run_halo_in(const options& chosen, journal& log, memory_kind memory) {
   const std::string where = cumpi::detail::name_of(memory);
   side_by_side rows(log.out, fmt::format("halo of one periodic field of doubles, {} memory: µs", where),
-                    {"shape", 24, true});
+                    {"shape", 25, true});
   speedups over_best;
   speedups over_cuda_aware;
   for (const std::size_t edge : chosen.edges) {

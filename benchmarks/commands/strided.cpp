@@ -112,7 +112,7 @@ using strided_test = std::vector<result> (strided_case::*)(const options&, journ
 speedups sweep_blocks(const options& chosen, journal& log, const group& ranks, memory_kind memory, const char* title,
                       strided_test test) {
   side_by_side rows(log.out, fmt::format("{}, {} memory: µs", title, cumpi::detail::name_of(memory)),
-                    {"shape", 24, true});
+                    {"shape", 27, true});
   speedups found;
   for (const std::size_t bytes : chosen.payloads) {
     for (const std::size_t block_bytes : chosen.blocks) {

@@ -200,7 +200,7 @@ class tuner {
     std::vector<std::vector<result>> checks;
     const std::string test = scope.empty() ? work.name : work.name + (" " + scope);
     side_by_side rows(log_.out, fmt::format("check of {}, {} memory: µs", test, cumpi::detail::name_of(work.memory)),
-                      {"size", 8});
+                      size_column);
     for (std::size_t bytes = 1536; bytes < chosen_.max_bytes; bytes *= 4) {
       const std::vector<result> results = time(work, bytes, test, [&](const method& way) {
         std::vector methods{with_thresholds("tuned", tuned_, way), with_thresholds("default", {}, way)};

@@ -46,7 +46,8 @@ std::string size_text(std::size_t bytes) {
   constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto amount = static_cast<double>(bytes);
   std::size_t unit = 0;
-  for (; amount >= 1024; amount /= 1024) ++unit;
+  // Only into a unit that holds it exactly, so that two sizes never read alike.
+  for (; amount >= 1024 && std::fmod(amount, 512) == 0; amount /= 1024) ++unit;
   return fmt::format("{:.{}f} {}", amount, amount == std::floor(amount) ? 0 : 1, units.at(unit));
 }
 

@@ -7,7 +7,7 @@
 
 namespace bench {
 
-/// "512 B", "4 KiB", "1.5 MiB".
+/// Exact: "1025 B", "4 KiB", "1.5 MiB".
 std::string size_text(std::size_t bytes);
 /// Three significant digits, without an exponent.
 std::string figure_text(double value);

@@ -121,6 +121,13 @@ TEST_CASE("CSV columns have names of their own, and text stays text") {
   CHECK(text.find(R"(,3,0,0,2,"'=A ""GPU"", new",)") != std::string::npos);
 }
 
+TEST_CASE("sizes are shown exactly") {
+  CHECK(bench::size_text(1025) == "1025 B");
+  CHECK(bench::size_text(1536) == "1.5 KiB");
+  CHECK(bench::size_text(1100U << 10U) == "1100 KiB");
+  CHECK(bench::size_text(16U << 20U) == "16 MiB");
+}
+
 TEST_CASE("targets are met, missed, or not judged") {
   const bench::result slow = taking(8);
   const bench::result middling = taking(2);
