@@ -20,9 +20,11 @@ bool is_launcher(const std::string& name) {
   return std::any_of(prefixes.begin(), prefixes.end(), [&](const char* each) { return name.rfind(each, 0) == 0; });
 }
 
-/// A rank's own output tells nothing: Open MPI always gives it a terminal, and MPICH never does. So ask where the
+/// A rank's own output tells little: Open MPI always gives it a terminal, and MPICH never does. So ask where the
 /// output of the outermost launcher goes.
 bool output_reaches_terminal() {
+  std::error_code unreadable;
+  if (std::filesystem::is_regular_file("/proc/self/fd/1", unreadable)) return false;  // a rank's own redirection
   int writer = getpid();
   for (int process = getppid(), parent = 0; process > 1; process = std::exchange(parent, 0)) {
     std::string name;
@@ -30,7 +32,6 @@ bool output_reaches_terminal() {
     std::ifstream(fmt::format("/proc/{}/stat", process)) >> process >> name >> state >> parent;
     if (is_launcher(name)) writer = process;
   }
-  std::error_code unreadable;
   const std::string device = std::filesystem::read_symlink(fmt::format("/proc/{}/fd/1", writer), unreadable);
   return device.rfind("/dev/pts/", 0) == 0 || device.rfind("/dev/tty", 0) == 0;
 }

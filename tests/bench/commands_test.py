@@ -112,6 +112,9 @@ class OnHost(BenchCase):
         shown = os.read(screen, 1 << 16).decode()
         self.assertIn("\033[Kprobing ranks 0 and 1", shown)
         self.assertEqual("\033[33mwarning" in shown, "NO_COLOR" not in os.environ)
+        self.wrapper = "sh -c 'exec \"$@\" >> log' sh"
+        self.launch("info", stdout=terminal)
+        self.assertRegex((self.folder / "log").read_text(encoding="utf-8"), r"\A[^\033]+\Z")
 
     def test_bad_options(self) -> None:
         for arguments, message in (
