@@ -95,7 +95,8 @@ void add_versions(machine_info& machine) {
   machine.cuda = fmt::format("{}.{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
   machine.nccl = fmt::format("{}.{}.{}", nccl / 10000, nccl / 100 % 100, nccl % 100);
 #endif
-  for (const char* name : {"CUMPI_ROUTE", "CUMPI_TUNING", "CUMPI_STREAM_SYNC", "CUMPI_CHECK", "CUMPI_DEVICES"}) {
+  for (const char* name : {"CUMPI_ROUTE", "CUMPI_TUNING", "CUMPI_STREAM_SYNC", "CUMPI_CHECK", "CUMPI_DEVICES",
+                           "CUMPI_TIMEOUT", "CUMPI_TRAFFIC", "CUMPI_LOG"}) {
     if (const char* value = std::getenv(name)) machine.settings[name] = value;
   }
 }

@@ -57,7 +57,8 @@ class Files(BenchCase):
         one_way = (
             "bandwidth --test one-way --min-bytes 1000 --max-bytes 1000 --window 1 --peer 2 --time 0.001 --samples 1"
         )
-        self.output(one_way, "--ranks=3 --env=CUMPI_TRAFFIC=traffic.csv")
+        run = self.record(one_way, "--ranks=3 --env=CUMPI_TRAFFIC=traffic.csv")
+        self.assertEqual(run["machine"]["settings"], {"CUMPI_TRAFFIC": "traffic.csv"})
         # Three front ends each send twice to warm up, once timed and once checked.
         expected = "from,to,bytes,from_node,to_node\n0,0,0,0,0\n0,2,12000,0,0\n1,1,0,0,0\n2,2,0,0,0\n"
         self.assertEqual((self.folder / "traffic.csv").read_text(), expected)
