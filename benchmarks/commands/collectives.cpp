@@ -81,11 +81,12 @@ class collectives_command {
 
 void run_collectives(const options& chosen, journal& log) {
   collectives_command command(chosen, log);
-  for (const memory_kind memory : memories_to_run(chosen, log)) {
+  const std::vector<memory_kind> memories = memories_to_run(chosen, log);
+  for (const memory_kind memory : memories) {
     const transports ways = all_transports(group::world(), memory, chosen, log);
     for (const std::string& name : chosen.collectives) {
       if (name == "barrier" && memory != memory_kind::host) {
-        if (chosen.collectives.size() == 1) log.skip("barrier off the host", "a barrier has no data");
+        if (memories.front() != memory_kind::host) log.skip("barrier off the host", "a barrier has no data");
       } else {
         command.time(name, memory, ways);
       }

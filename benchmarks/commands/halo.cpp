@@ -59,7 +59,7 @@ void run_halo_in(const options& chosen, journal& log, memory_kind memory) {
   if (over_best.empty()) return;
   log.out.line(fmt::format("  geometric mean over the best alternative: {:.2f}x", over_best.geometric_mean()));
   log.target_mean("the device halo is 2x CUDA-aware MPI with hand-written packing", over_cuda_aware, 2);
-  if (memory != memory_kind::host || group::world().size() != 2) return;
+  if (memory != memory_kind::host || group::world().size() != 2 || log.run.machine.nodes != 1) return;
   const int factor = is_mpich(log.run.machine) ? 4 : 2;
   log.target_mean(fmt::format("the host halo is {}x the best usual exchange", factor), over_best, factor);
   log.target_never_slower("no host shape is slower than the best usual exchange", over_best);

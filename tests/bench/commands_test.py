@@ -70,6 +70,8 @@ class OnHost(BenchCase):
             values_of(run["results"], "method"), {"halo plan", "packed, plain MPI", "26 subarrays", "six slabs"}
         )
         self.assertIn("width 3 on 2^3", skipped(run))
+        across_nodes = self.record(f"halo {QUICK} --edge 2 --width 1", "--nodes=2")
+        self.assertEqual(bool(across_nodes["targets"]), across_nodes["machine"]["nodes"] == 1)
 
     def test_strided(self) -> None:
         rows = self.record(f"strided {QUICK} --block 8,24 --bytes 6K")["results"]
@@ -156,7 +158,9 @@ class OnSimulator(BenchCase):
 
     def test_collectives(self) -> None:
         arguments = f"collectives {QUICK} --memory device --max-bytes 300K --factor 100000 --collective {COLLECTIVES}"
-        rows = self.record(arguments, "--ranks=3")["results"]
+        run = self.record(arguments, "--ranks=3")
+        self.assertIn("barrier off the host", skipped(run))
+        rows = run["results"]
         self.assertEqual(len(rows), 6 * 2 * 6)
         small, large = (row["route"] for row in rows if (row["method"], row["test"]) == ("typed API", "allreduce"))
         self.assertIn("staged", small)
