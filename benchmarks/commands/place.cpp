@@ -38,6 +38,15 @@ square link_speeds(const run_record& matrix, const std::string& file) {
   return speeds;
 }
 
+bool is_silent(const square& bytes) {
+  for (std::size_t from = 0; from < bytes.size(); ++from) {
+    for (std::size_t to = 0; to < bytes.size(); ++to) {
+      if (from != to && bytes[from][to] > 0) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 void run_place(const options& chosen, journal& log) {
@@ -50,6 +59,10 @@ void run_place(const options& chosen, journal& log) {
   const assignment best = best_assignment(bytes, speeds);
   const double seconds = transfer_seconds(bytes, speeds, best);
   const double usual_seconds = transfer_seconds(bytes, speeds, round_robin(bytes.size(), speeds.size()));
+  if (is_silent(bytes)) {
+    log.run.warnings.emplace_back(
+        "no bytes pass between the ranks of a node; collectives and windows are not recorded");
+  }
   for (std::size_t rank = 0; rank < best.size(); ++rank) {
     result row;
     row.test = "place";

@@ -61,7 +61,11 @@ class traffic_reader {
     std::map<std::size_t, std::size_t> ranks_seen;
     std::size_t ranks = 0;
     for (const auto& [rank, node] : node_of_) {
-      // A file without nodes may leave out the ranks that say nothing.
+      // Only a file without nodes may leave out the ranks that say nothing.
+      if (has_nodes() && rank != rank_on_node.size()) {
+        throw std::runtime_error(fmt::format("{0}: the node of rank {1} is unknown; add a line {1},{1},0 with its node",
+                                             file_, rank_on_node.size()));
+      }
       rank_on_node[rank] = has_nodes() ? ranks_seen[node]++ : rank;
       ranks = std::max(ranks, rank_on_node[rank] + 1);
     }
@@ -99,9 +103,15 @@ class traffic_reader {
       if (!cells_[extra].empty()) refuse("more values than the heading has columns");
     }
     const transfer row{index_in("from"), index_in("to"), number_in("bytes")};
-    node_of_[row.from] = has_nodes() ? index_in("from_node") : 0;
-    node_of_[row.to] = has_nodes() ? index_in("to_node") : 0;
+    locate(row.from, "from_node");
+    locate(row.to, "to_node");
     transfers_.push_back(row);
+  }
+
+  void locate(std::size_t rank, const char* column) {
+    const std::size_t node = has_nodes() ? index_in(column) : 0;
+    const std::size_t earlier = node_of_.emplace(rank, node).first->second;
+    if (earlier != node) refuse(fmt::format("rank {} is on node {} here, but on node {} before", rank, node, earlier));
   }
 
   [[nodiscard]] double number_in(const char* name) const {

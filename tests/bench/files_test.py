@@ -50,6 +50,11 @@ class Files(BenchCase):
         for row, message in (("#REF!,0,1", "from is '#ref!'"), ("1,0,9.000", "bytes is '9.000'")):
             self.write("traffic.csv", f"from,to,bytes\n0,1,12\n{row}\n")
             self.assert_refused(place, f"traffic.csv, line 3: {message}")
+        for rows, message in (("0,2,9,0,0", "node of rank 1 is unknown"), ("0,1,9,0,0\n1,0,9,1,0", "line 3: rank 1")):
+            self.write("traffic.csv", f"from,to,bytes,from_node,to_node\n{rows}\n")
+            self.assert_refused(place, message)
+        self.write("traffic.csv", "from,to,bytes\n0,0,0\n1,1,0\n")
+        self.assertRegex(self.placed(), "^0,1\\s+warning: no bytes pass")
         self.assert_refused(place.replace("matrix.json", "run.json"), "no GPU-by-GPU table")
         self.assert_refused(place.replace("matrix.json", "traffic.csv"), "traffic.csv: .*parse error")
 
