@@ -18,7 +18,7 @@ double transfer_seconds(const square& bytes, const square& bytes_per_second, con
 assignment round_robin(std::size_t ranks, std::size_t gpus);
 
 /// The assignment with the least transfer time among those that load the GPUs evenly; round_robin unless another is
-/// better. Exact for up to 9 ranks and GPUs, and a search from many starts beyond.
+/// better. Exact while the GPUs times the ranks on the fullest are at most 9, and a search from many starts beyond.
 assignment best_assignment(const square& bytes, const square& bytes_per_second);
 
 }  // namespace bench
