@@ -25,7 +25,9 @@ void run_report(const options& chosen, journal& log) {
   std::vector<run_record> runs;
   runs.reserve(chosen.result_files.size());
   for (const std::string& file : chosen.result_files) runs.push_back(from_json_text(read_file(file), file));
-  const std::string plotly = read_file(chosen.plotly_file.empty() ? bundled_plotly() : chosen.plotly_file);
+  const std::string plotly_file = chosen.plotly_file.empty() ? bundled_plotly() : chosen.plotly_file;
+  const std::string plotly = read_file(plotly_file);
+  if (plotly.find("Plotly") == std::string::npos) throw std::runtime_error(plotly_file + " is not plotly.min.js");
   write_file(chosen.page_file, std::string(page_html) + "<script>\n" + plotly + "\n</script>\n" +
                                    "<script id=\"runs\" type=\"application/json\">" + to_script_json(runs) +
                                    "</script>\n<script>\n" + page_script + "</script>\n");

@@ -2,7 +2,7 @@
 
 // cuMPI's methods are blue or green and solid; what they are compared with is warm and dashed.
 const ours = { "typed API": "#1f5fbf", "cuMPI_ calls": "#2aa1d6", "drop-in": "#7a5bd0", "on(stream)": "#1b9e77", "halo plan": "#1f5fbf", tuned: "#1f5fbf" };
-const warm = ["#d95f02", "#8c564b", "#c9a100", "#d6336c", "#666666"];
+const warm = ["#d95f02", "#8c564b", "#c9a100", "#d6336c", "#666666", "#8a9a1b"];
 
 function add(parent, tag, text, className) {
   const element = parent.appendChild(document.createElement(tag));
@@ -46,7 +46,7 @@ function addTable(parent, heading, rows) {
   }
 }
 
-// Each view gets a run's results and `draw(title, traces, layout)`.
+// Each view gets a run's results and `draw(title, traces, layout)`, which adds to the section's latest grid of plots.
 function curve(draw, title, rows, unit, valueOf, scale) {
   const traces = series(rows).map(({ name, points, own, colour }) => ({
     name,
@@ -66,13 +66,13 @@ function curve(draw, title, rows, unit, valueOf, scale) {
   });
 }
 
-function bars(draw, title, rows, unit, labelOf, valueOf, axis = {}) {
+function bars(draw, title, rows, unit, labelOf, valueOf, { axis = {}, textOf = (row) => figure(valueOf(row)) } = {}) {
   const traces = series(rows).map(({ name, points, colour }) => ({
     name,
     type: "bar",
     x: points.map((row) => plain(labelOf(row))),
     y: points.map(valueOf),
-    text: points.map((row) => figure(valueOf(row))),
+    text: points.map(textOf),
     textposition: "outside",
     cliponaxis: false,
     marker: { color: colour },
@@ -83,7 +83,9 @@ function bars(draw, title, rows, unit, labelOf, valueOf, axis = {}) {
 const byTest = (rows) => groups(rows, (row) => `${row.test}, ${row.memory} memory`);
 
 function curves(results, draw) {
-  for (const [title, rows] of byTest(results)) {
+  // tune checks a second time when it has taken a change back.
+  const latest = groups(results, (row) => [row.test, row.memory, row.method, row.bytes].join()).map(([, rows]) => rows.at(-1));
+  for (const [title, rows] of byTest(latest)) {
     const { test, bytes } = rows[0];
     if (rows.every((row) => row.bytes === bytes)) {
       bars(draw, title, rows, "µs", (row) => sizeText(row.bytes), microseconds);
@@ -94,8 +96,9 @@ function curves(results, draw) {
   }
 }
 
-function heatMaps(results, draw) {
+function heatMaps(results, draw, section) {
   for (const [test, all] of groups(results, (row) => row.test)) {
+    add(section, "div", undefined, "plots side-by-side");
     const [unit, valueOf] = test === "latency" ? ["µs", microseconds] : ["GB/s", gigabytes];
     for (const [method, rows] of groups(all, (row) => row.method)) {
       const kind = "from_gpu" in rows[0].values ? "gpu" : "rank";
@@ -105,14 +108,16 @@ function heatMaps(results, draw) {
         x: rows.map((row) => row.values[`to_${kind}`]),
         y: rows.map((row) => row.values[`from_${kind}`]),
         z: rows.map(valueOf),
+        text: rows.map((row) => plain(row.route)),
+        hovertemplate: `%{y} to %{x}: %{z:.3~r} ${unit}<br>route %{text}<extra></extra>`,
         zmin: 0,
         zmax: all.reduce((most, row) => Math.max(most, valueOf(row)), 0),
         colorscale: "Viridis",
         reversescale: test === "latency",
         colorbar: { title: { text: unit }, thickness: 12 },
-        texttemplate: rows.length <= 256 ? "%{z:.3~r}" : "",
+        texttemplate: rows.length <= 64 ? "%{z:.3~r}" : "",
       };
-      draw(`${test}, ${method}`, [trace], { showlegend: false, xaxis: axis("to"), yaxis: { ...axis("from"), autorange: "reversed" } });
+      draw(`${test}, ${method}`, [trace], { showlegend: false, height: 330, margin: { l: 48, r: 0, t: 40, b: 48 }, xaxis: axis("to"), yaxis: { ...axis("from"), autorange: "reversed" } });
     }
   }
 }
@@ -122,24 +127,35 @@ function overlapBars(results, draw) {
     bars(draw, `time per repetition, ${memory} memory`, rows, "µs", (row) => row.test, microseconds);
     const both = rows.filter((row) => "overlap_percent" in row.values);
     if (both.length === 0) continue;
-    bars(draw, `overlap, ${memory} memory`, both, "%", (row) => row.shape, (row) => row.values.overlap_percent, { range: [0, 100] });
+    const textOf = ({ values }) => `${Math.round(values.overlap_percent)}%` + ("overlap_spread" in values ? ` ±${Math.round(values.overlap_spread)}` : "");
+    bars(draw, `overlap, ${memory} memory`, both, "%", (row) => row.shape, (row) => row.values.overlap_percent, { axis: { range: [0, 112] }, textOf });
   }
 }
 
 function speedupBars(results, draw) {
-  for (const [title, rows] of byTest(results.filter((row) => "speedup" in row.values))) {
+  for (const [title, all] of byTest(results)) {
+    const rows = all.filter((row) => "speedup" in row.values);
+    if (rows.length === 0) {
+      bars(draw, title, all, "µs", (row) => row.shape, microseconds);
+      continue;
+    }
     const bar = { type: "line", xref: "paper", x0: 0, x1: 1, y0: 1, y1: 1, line: { dash: "dash", width: 1 } };
     const withBar = (name, traces, layout) => draw(name, traces, { ...layout, shapes: [bar] }, rows.length > 12);
     bars(withBar, title, rows, "times the best alternative", (row) => row.shape, (row) => row.values.speedup);
   }
 }
 
+const fellBack = ({ method, route }) => method.startsWith("route ") && !route.includes(method.slice("route ".length));
+
 function winners(results, _, section) {
-  const cases = groups(results, (row) => `${row.test}, ${row.memory} memory, ${row.shape}`).map(([name, rows]) => {
-    const [usual, best] = ["default", "winner"].map((mark) => rows.find((row) => row.values[mark]) ?? rows[0]);
-    return [name, usual.method, figure(microseconds(usual)), best.method, figure(microseconds(best))];
-  });
-  if (cases.length > 0) addTable(section, ["case", "default", "µs", "winner", "µs"], cases);
+  for (const [memory, all] of groups(results, (row) => row.memory)) {
+    const methods = [...new Set(all.map((row) => row.method))];
+    const cell = (row) => (!row || fellBack(row) ? "-" : (row.values.winner ? "*" : "") + figure(microseconds(row)));
+    const lines = groups(all, (row) => `${row.test}, ${row.shape}`).map(([name, rows]) =>
+      [name, ...methods.map((method) => cell(rows.find((row) => row.method === method))), rows[0].route]);
+    add(section, "h3", `${memory} memory: µs, with the winner marked *`);
+    addTable(section, ["case", ...methods, "default's route"], lines);
+  }
 }
 
 function devices(results, _, section) {
@@ -155,6 +171,9 @@ function addMachine(section, { machine, arguments: words }) {
     `cuMPI ${machine.cumpi}, ${machine.mpi}, CUDA ${machine.cuda}, NCCL ${machine.nccl}.${settings}`, "quiet");
   if (machine.simulated) add(section, "p", "Simulated GPUs: these times are not measurements.", "alarm");
 }
+
+// A plot takes its width when it is drawn, so all wait until the page is laid out.
+const drawings = [];
 
 function addRun(run, index) {
   const section = add(document.querySelector("main"), "section");
@@ -172,23 +191,22 @@ function addRun(run, index) {
   }
 
   rivals = [...new Set(run.results.map((row) => row.method))].filter((method) => !Object.hasOwn(ours, method));
-  const plots = add(section, "div", undefined, "plots");
+  add(section, "div", undefined, "plots");
   const draw = (title, traces, layout, wide = false) => {
-    const plot = add(plots, "div");
+    const plot = add(section.lastElementChild, "div");
     if (wide) plot.style.gridColumn = "1 / -1";
-    Plotly.newPlot(plot, traces, {
+    plot.style.height = `${layout.height ?? (wide ? 460 : 380)}px`;
+    drawings.push(() => Plotly.newPlot(plot, traces, {
       title: { text: plain(title) + (run.machine.simulated ? " (SIMULATED)" : ""), font: { size: 15 }, x: 0.02, y: 0.97 },
-      height: wide ? 460 : 380,
       margin: { l: 64, r: 16, t: 84, b: 48 },
       showlegend: true,
       legend: { orientation: "h", y: 1, yanchor: "bottom" },
       ...layout,
       xaxis: { automargin: true, ...layout.xaxis },
-    }, { responsive: true, displayModeBar: false });
+    }, { responsive: true, displayModeBar: false }));
   };
   (views.get(run.command) ?? curves)(run.results, draw, section);
 }
 
 JSON.parse(document.getElementById("runs").textContent).forEach(addRun);
-// The first plots were sized before the page had its scroll bar.
-document.querySelectorAll(".plots > div").forEach((plot) => Plotly.Plots.resize(plot));
+drawings.forEach((drawing) => drawing());

@@ -88,6 +88,7 @@ class Files(BenchCase):
         self.assertEqual([each["results"] for each in embedded], [run["results"]] * 2)
         self.assertEqual(embedded[0]["machine"], run["machine"])
         self.assert_refused("report run.json -o run.json", "run.json is named twice")
+        self.assert_refused("report run.json --plotly run.json", "run.json is not plotly.min.js")
         self.write("run.json", json.dumps({**run, "version": 2}))
         self.assert_refused("report run.json", "run.json: format version 2")
         self.assert_refused("report absent.json", "cannot read absent.json")
