@@ -85,6 +85,7 @@ class matrix_command {
     memory_ = all_have_gpus(machine_) ? memory_kind::device : memory_kind::host;
     if (!by_gpu_)
       log.skip(method_name::peer_copy, all_have_gpus(machine_) ? "the table is by rank" : "there is no GPU");
+    if (by_gpu_ && machine_.nodes > 1) log.skip("other nodes", "pass --by-rank for the links between nodes");
   }
 
   void run() {

@@ -174,7 +174,9 @@ class OnSimulator(BenchCase):
         self.assertEqual(values_of(rows, "method", test="pack"), {"cuMPI_ calls", "hand-written kernel"})
 
     def test_two_ranks_cover_all_gpus(self) -> None:
-        rows = self.record(f"matrix {QUICK} --bytes 16K", "--gpus=3")["results"]
+        run = self.record(f"matrix {QUICK} --bytes 16K", "--ranks=3 --nodes=2 --gpus=3")
+        self.assertIn("other nodes", skipped(run))
+        rows = run["results"]
         self.assertEqual(values_of(rows, "method"), {"typed API", "staged by hand", "CUDA peer copy"})
         self.assertEqual(len({(row["values"]["from_gpu"], row["values"]["to_gpu"]) for row in rows}), 9)
         self.assertEqual(values_of(rows, "route", method="typed API", bytes=16 << 10), {"peer"})
