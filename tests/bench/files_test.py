@@ -72,7 +72,8 @@ class Files(BenchCase):
         self.assert_refused("info", "CUMPI_TRAFFIC: cannot write nowhere/t", "--env=CUMPI_TRAFFIC=nowhere/t")
 
     def test_halo_plans_count_as_traffic(self) -> None:
-        self.output(f"halo {QUICK} --edge 4 --width 1", "--env=CUMPI_TRAFFIC=traffic.csv")
+        run = self.record(f"halo {QUICK} --edge 4 --width 1", "--env=CUMPI_TRAFFIC=traffic.csv")
+        self.assertEqual(values_of(run["results"], "route", method="halo plan"), {"peer"})
         self.assertRegex((self.folder / "traffic.csv").read_text(), r"\n0,1,[1-9]\d*,")
 
     def test_report(self) -> None:
