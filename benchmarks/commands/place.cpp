@@ -61,7 +61,7 @@ void run_place(const options& chosen, journal& log) {
   const double usual_seconds = transfer_seconds(bytes, speeds, round_robin(bytes.size(), speeds.size()));
   if (is_silent(bytes)) {
     log.run.warnings.emplace_back(
-        "no bytes pass between the ranks of a node; collectives and windows are not recorded");
+        "no bytes pass between the ranks of a node; broadcasts and reductions are not recorded");
   }
   for (std::size_t rank = 0; rank < best.size(); ++rank) {
     result row;
