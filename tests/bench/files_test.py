@@ -76,6 +76,11 @@ class Files(BenchCase):
         self.assertEqual(values_of(run["results"], "route", method="halo plan"), {"peer"})
         self.assertRegex((self.folder / "traffic.csv").read_text(), r"\n0,1,[1-9]\d*,")
 
+    def test_blocks_of_collectives_count_as_traffic(self) -> None:
+        sizes = "--min-bytes 2000 --max-bytes 2000 --time 0.001 --samples 1"
+        self.output(f"collectives --collective alltoall {sizes}", "--env=CUMPI_TRAFFIC=traffic.csv")
+        self.assertIn("\n0,1,12000,", (self.folder / "traffic.csv").read_text())
+
     def test_report(self) -> None:
         run = self.record(f"bandwidth {QUICK} --max-bytes 64")
         run["machine"]["gpu"] = "</script><b>GPU"
