@@ -135,6 +135,38 @@ TEST_CASE_METHOD(job, "blocks of varied size, with and without displacements") {
   CHECK(ints(own.begin(), own.end()) == ints(mine.size(), rank * size));
 }
 
+TEST_CASE_METHOD(job, "alltoallw takes an array of any shape for each rank") {
+  for (const std::size_t rows : {few, many / 4}) {
+    for (const memory_kind kind : {memory_kind::host, memory_kind::device}) {
+      CAPTURE(rows, kind);
+      // Column r of a matrix goes to rank r, which keeps each in a buffer of its own.
+      const buffer<int> matrix(pattern<int>(rows * ranks, rank), kind);
+      std::vector<strided_view<const int>> columns;
+      std::vector<buffer<int>> received;
+      for (int r = 0; r < size; ++r) {
+        columns.push_back(strided_view(matrix.data(), {rows, ranks}).block({0, r}, {rows, 1}));
+        received.emplace_back(rows);
+      }
+      kind == memory_kind::host ? world.alltoallw(columns, received)
+                                : static_cast<void>(world.ialltoallw(columns, received).wait());
+      for (std::size_t from = 0; from < ranks; ++from) {
+        const ints theirs = pattern<int>(rows * ranks, static_cast<int>(from));
+        ints column;
+        for (auto at = static_cast<std::size_t>(rank); at < theirs.size(); at += ranks) column.push_back(theirs[at]);
+        CHECK(first_difference(received[from].to_vector(), column) == -1);
+      }
+    }
+  }
+
+  const communicator line = world.cart_create({size});
+  const std::vector<ints> out{{rank}, {rank, rank}};
+  std::vector<ints> in{{-1, -1}, {-1}};
+  line.neighbor_alltoallw(out, in);
+  CHECK(in == std::vector<ints>{{rank - 1, rank - 1}, {rank + 1 < size ? rank + 1 : -1}});
+  in.pop_back();
+  CHECK_THROWS_WITH(line.neighbor_alltoallw(out, in), ContainsSubstring("1 outputs for 2 ranks"));
+}
+
 TEST_CASE_METHOD(job, "in place, values and neighbours") {
   ints everyone(ranks);
   for (int r = 0; r < size; ++r) everyone[static_cast<std::size_t>(r)] = r;

@@ -78,6 +78,23 @@ class collective_call {
     return kept;
   }
 
+  /// `as_array` turns each of the ranges into an array_ref.
+  template <class Ranges, class AsArray>
+  const separate_blocks& arrays(Ranges& ranges, AsArray as_array, int expected, bool sent) {
+    separate_blocks& kept = sent ? space_->sent_arrays : space_->received_arrays;
+    for (auto& range : ranges) {
+      const array_ref block = as_array(range);
+      located(site, sent ? "an input" : "an output", block);
+      kept.add(block);
+    }
+    if (kept.types.size() != static_cast<std::size_t>(expected)) {
+      fail_in(site.name, MPI_ERR_COUNT, "there are %zu %s for %d ranks", kept.types.size(), sent ? "inputs" : "outputs",
+              expected);
+    }
+    kept.add({nullptr, 0, 1, MPI_BYTE});  // some MPIs refuse null arrays even where they read nothing
+    return kept;
+  }
+
   [[nodiscard]] large_count narrow(std::size_t count) const {
     if (count <= most_elements) return static_cast<large_count>(count);
     fail_in(site.name, MPI_ERR_COUNT, "this MPI has no large-count calls, so %zu elements are too many here", count);

@@ -174,4 +174,15 @@ void typed_alltoallv(collective_call& call, const array_pair& data, const block_
                                                               call.comm, call.next_request()));
 }
 
+template <class Count = large_count>
+void typed_alltoallw(collective_call& call, const separate_blocks& sent, const separate_blocks& received, among whom) {
+  const auto exchange = [&](auto run, auto offsets) {
+    call.check(run(call.site, MPI_BOTTOM, sent.counts.data(), (sent.*offsets).data(), sent.types.data(), MPI_BOTTOM,
+                   received.counts.data(), (received.*offsets).data(), received.types.data(), call.comm,
+                   call.next_request()));
+  };
+  whom == among::all ? exchange(alltoallw<Count>, &separate_blocks::offsets)
+                     : exchange(neighbor_alltoallw<Count>, &separate_blocks::neighbor_offsets);
+}
+
 }  // namespace cumpi::detail

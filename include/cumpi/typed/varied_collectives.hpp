@@ -127,6 +127,39 @@ class varied_collectives : public moving_collectives {
     return post("ineighbor_alltoallv", typed_alltoallv<>, paired<In, Out>(in, out), block_list{send_counts},
                 block_list{recv_counts}, among::neighbors);
   }
+
+  /// `in` and `out` are containers with one array for each rank, of any shapes and anywhere in memory.
+  template <class Inputs, class Outputs>
+  void alltoallw(const Inputs& in, Outputs&& out) const {
+    run("alltoallw", exchange_of(in, out), among::all);
+  }
+
+  template <class Inputs, class Outputs>
+  request ialltoallw(Inputs& in, Outputs& out) const {
+    return post("ialltoallw", exchange_of(in, out), among::all);
+  }
+
+  template <class Inputs, class Outputs>
+  void neighbor_alltoallw(const Inputs& in, Outputs&& out) const {
+    run("neighbor_alltoallw", exchange_of(in, out), among::neighbors);
+  }
+
+  template <class Inputs, class Outputs>
+  request ineighbor_alltoallw(Inputs& in, Outputs& out) const {
+    return post("ineighbor_alltoallw", exchange_of(in, out), among::neighbors);
+  }
+
+ private:
+  template <class Inputs, class Outputs>
+  static auto exchange_of(Inputs& inputs, Outputs& outputs) {
+    return [&](collective_call& call, among whom) {
+      const partner_counts partners = partners_of(call, whom, {});
+      const auto as_input = [](auto& in) { return read_now(in); };
+      const separate_blocks& sent = call.arrays(inputs, as_input, partners.destinations, true);
+      const auto as_output = [](auto& out) { return written<decltype(out)>(out); };
+      typed_alltoallw(call, sent, call.arrays(outputs, as_output, partners.sources, false), whom);
+    };
+  }
 };
 
 }  // namespace cumpi::detail

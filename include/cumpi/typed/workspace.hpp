@@ -4,6 +4,7 @@
 #include "../engine/engine.hpp"
 #include "../platform/heap.hpp"
 #include "function_slot.hpp"
+#include "separate_blocks.hpp"
 
 namespace cumpi::detail {
 
@@ -66,6 +67,8 @@ struct CUMPI_SHARED workspace {
   packed_copy out;
   blocks sent;
   blocks received;
+  separate_blocks sent_arrays;
+  separate_blocks received_arrays;
   function_slot* function = nullptr;
   heap_array<MPI_Request> earlier_pieces;  // of a reduction too long for one call
 
@@ -78,6 +81,8 @@ struct CUMPI_SHARED workspace {
     if (process.has_stopped) return;  // its device memory went with the engine
     in.clear();
     out.clear();
+    sent_arrays.clear();
+    received_arrays.clear();
     earlier_pieces.truncate(0);
     if (function != nullptr) std::exchange(function, nullptr)->release();
     const held lock(mutex);
