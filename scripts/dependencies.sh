@@ -63,16 +63,21 @@ need_build_tools() {
   need_program ninja ninja ninja-build
 }
 
+# Debian's runtime packages bring the compiler wrapper without the headers.
+can_compile_with() { "$1" -E -x c++ - <<<'#include <mpi.h>' >/dev/null 2>&1; }
+have_system_mpi() { have mpiexec && can_compile_with mpicxx; }
+
 # Sets mpi_name, mpi_compiler and mpi_launcher from CUMPI_MPI.
 need_mpi() {
   mpi_name=${CUMPI_MPI:-}
   if [[ -z $mpi_name ]]; then
-    if have mpicxx && have mpiexec; then mpi_name=system; else mpi_name=mpich; fi
+    if have_system_mpi; then mpi_name=system; else mpi_name=mpich; fi
   fi
   [[ $mpi_name == */* ]] || mpi_name=$(tr -d ' _\r-' <<<"${mpi_name,,}")
   local folder suffix=''
   case $mpi_name in
     system)
+      have_system_mpi || die "CUMPI_MPI is 'system', but the PATH has no mpiexec, or no mpicxx that finds mpi.h"
       folder=$(dirname "$(command -v mpicxx)")
       ;;
     mpich | openmpi)
@@ -81,7 +86,7 @@ need_mpi() {
         folder=$cache/$mpi_name-5/bin
       else
         folder=/usr/bin suffix=.$mpi_name
-        [[ -x $folder/mpicxx$suffix ]] || debian_install "lib$mpi_name-dev" "${mpi_name/openmpi/openmpi-bin}"
+        can_compile_with "$folder/mpicxx$suffix" || debian_install "lib$mpi_name-dev" "${mpi_name/openmpi/openmpi-bin}"
       fi
       ;;
     */*)
