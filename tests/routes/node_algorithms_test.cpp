@@ -82,8 +82,8 @@ struct member {
   /// The first call that went wrong, or 0. All ranks draw the same calls.
   int run(int calls, std::vector<int>& arrivals) {
     constexpr std::size_t chunk = node_board::chunk_bytes / sizeof(word);
-    constexpr std::size_t counts[] = {1, 1, 2, 6, 7, 33, 128, 129, 1024, 1025, chunk, chunk + 1, 2 * chunk + 9};
-    constexpr std::size_t more_than_a_lap = (node_board::slot_count + 1) * chunk + 3;
+    constexpr std::size_t counts[] = {1, 1, 2, 6, 44, 45, 128, 129, 1024, 1025, chunk, chunk + 1, 2 * chunk + 9};
+    constexpr std::size_t more_than_a_lap = (node_board::chunk_count + 1) * chunk + 3;
 
     std::mt19937 random(static_cast<unsigned>(size));
     int first_wrong = 0;
@@ -99,6 +99,10 @@ struct member {
         right = bcast_is_right(call, count, root);
       } else {
         right = reduction_is_right(call, count, kind <= 4 ? root : every_rank, in_place);
+      }
+      // A root that need not wait must still not lap the others.
+      for (std::size_t more = 0; call % 101 == 0 && more < 2 * node_board::slot_count; ++more) {
+        right = bcast_is_right(call + static_cast<int>(more), 1, root) && right;
       }
       if (!right && first_wrong == 0) first_wrong = call;
     }

@@ -15,24 +15,26 @@ namespace cumpi::detail {
 inline constexpr int every_rank = -1;
 
 /// One rank's share of the memory; it starts as zeros. Collectives advance in rounds, which all ranks number alike. In
-/// each round a rank may post one chunk, in a ring of slots.
+/// each round a rank may post once, in a ring of slots. What does not fit its slot goes in a shorter ring of chunks.
 struct node_board {
-  static constexpr std::size_t slot_count = 8;
+  /// So many that a root's small broadcasts run well ahead, and it rarely reads how far the others are.
+  static constexpr std::size_t slot_count = 64;
+  static constexpr std::size_t chunk_count = 8;
   static constexpr std::size_t chunk_bytes = 32768;
   using counter = std::atomic<std::uint64_t>;
   static_assert(counter::is_always_lock_free, "a lock would not be shared between processes");
 
   // Processors fetch cache lines in pairs, hence 128.
   struct alignas(128) slot {
-    counter posted;      ///< The last round whose contribution was put here.
-    counter signature;   ///< Of the call that it belongs to.
-    std::byte tiny[48];  ///< A contribution that arrives in the same cache line as its flag.
-    counter reduced;     ///< The last round in which this rank finished reducing its piece.
-    alignas(128) std::byte chunk[chunk_bytes];
+    counter posted;       ///< The last round whose contribution was put here.
+    counter signature;    ///< Of the call that it belongs to.
+    std::byte tiny[352];  ///< Its start arrives in the same cache line as the flag.
+    counter reduced;      ///< The last round in which this rank finished reducing its piece.
   };
 
-  alignas(128) counter finished;  ///< This rank no longer touches the slots of this round or earlier ones.
+  alignas(128) counter finished;  ///< This rank no longer touches the slots and chunks of this round or earlier ones.
   slot slots[slot_count];
+  alignas(128) std::byte chunks[chunk_count][chunk_bytes];
 };
 
 /// What all ranks of a call must agree on, in one word. Ranks that did not would lose count of the rounds.
@@ -76,7 +78,7 @@ class node_algorithms {
   void barrier() {
     signature_ = {node_signature::barrier, every_rank, 0};
     const std::uint64_t round = ++seat_.round;
-    claim(round);
+    claim(round, 0);
     announce(round);
     for (int rank = 0; rank < size_; ++rank) {
       if (rank != rank_) await_post(rank, round);
@@ -91,7 +93,7 @@ class node_algorithms {
     for (std::size_t at = 0; at < bytes; at += step) {
       const std::size_t length = chunk_length(bytes, at);
       const std::uint64_t round = ++seat_.round;
-      rank_ == root ? claim(round) : await_post(root, round);
+      rank_ == root ? claim(round, length) : await_post(root, round);
       transfer(payload(root, round, length), at, length);
       if (rank_ == root) announce(round);
       finish(round);
@@ -113,7 +115,7 @@ class node_algorithms {
       const std::byte* mine = in + at;
       const bool overwritten_early = in == out && rank_ != 0;
       if (root != rank_ || overwritten_early) {
-        claim(round);
+        claim(round, length);
         std::byte* const copy = payload(rank_, round, length);
         root == rank_ ? static_cast<void>(std::memcpy(copy, mine, length)) : seat_.one_way_copy(copy, mine, length);
         announce(round);
@@ -133,12 +135,13 @@ class node_algorithms {
     std::size_t begin, length;
   };
 
+  static bool fits_slot(std::size_t bytes) { return bytes <= sizeof(node_board::slot::tiny); }
   static std::size_t chunk_length(std::size_t bytes, std::size_t at) { return bytes - at < step ? bytes - at : step; }
 
   /// Each rank reduces one piece of every chunk. The three stages work on successive chunks, so that ranks rarely wait.
   template <class Combine>
   CUMPI_OUTLINE void reduce_in_pieces(const std::byte* in, std::byte* out, std::size_t bytes, const Combine& combine) {
-    static_assert(node_board::slot_count >= 3);
+    static_assert(node_board::chunk_count >= 3);
     const std::uint64_t first = seat_.round + 1;
     const std::size_t chunks = (bytes + step - 1) / step;
     seat_.round += chunks;
@@ -163,7 +166,7 @@ class node_algorithms {
   }
 
   void post_pieces(std::uint64_t round, const std::byte* in, std::size_t length) {
-    claim(round);
+    claim(round, step);
     std::byte* const chunk = payload(rank_, round, step);
     const piece own = piece_of(rank_, length);
     const std::size_t end = own.begin + own.length;
@@ -219,10 +222,10 @@ class node_algorithms {
   }
 
   [[nodiscard]] std::byte* payload(int rank, std::uint64_t round, std::size_t bytes) const {
-    if (bytes <= sizeof(node_board::slot::tiny)) return slot_of(rank, round).tiny;
+    if (fits_slot(bytes)) return slot_of(rank, round).tiny;
     // In a small exchange, two ranks swap chunks every lap, so that each writes the cache lines it read last.
-    const bool swapped = size_ == 2 && bytes <= most_read_whole / 2 && round / node_board::slot_count % 2 != 0;
-    return slot_of(swapped ? 1 - rank : rank, round).chunk;
+    const bool swapped = size_ == 2 && bytes <= most_read_whole / 2 && round / node_board::chunk_count % 2 != 0;
+    return board_of(swapped ? 1 - rank : rank).chunks[round % node_board::chunk_count];
   }
 
   std::uint64_t await(const node_board::counter& counter,
@@ -246,15 +249,17 @@ class node_algorithms {
     }
   }
 
-  /// Returns once every rank has left the round that used the same slots a lap ago.
-  void claim(std::uint64_t round) {
-    if (round > seat_.finished_by_all + node_board::slot_count) await_lap(round);
+  /// Returns once every rank has left the round that used the same slot, or chunk, a lap ago.
+  void claim(std::uint64_t round, std::size_t bytes) {
+    const std::size_t lap = fits_slot(bytes) ? node_board::slot_count : node_board::chunk_count;
+    // Waiting for half the slots at once keeps the ranks from passing one cache line back and forth in every round.
+    if (round > seat_.finished_by_all + lap) await_finished(round, fits_slot(bytes) ? lap / 2 : lap);
   }
 
-  CUMPI_OUTLINE void await_lap(std::uint64_t round) {
+  CUMPI_OUTLINE void await_finished(std::uint64_t round, std::size_t rounds_ago) {
     seat_.finished_by_all = round;
     for (int rank = 0; rank < size_; ++rank) {
-      const std::uint64_t seen = await(board_of(rank).finished, round - node_board::slot_count);
+      const std::uint64_t seen = await(board_of(rank).finished, round - rounds_ago);
       if (seen < seat_.finished_by_all) seat_.finished_by_all = seen;
     }
   }
