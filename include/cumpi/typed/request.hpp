@@ -48,7 +48,10 @@ class [[nodiscard]] request {
         status_(received_element_bytes),
         active_(true) {}
 
-  request(request&& other) noexcept { swap(other); }
+  request(request&& other) noexcept
+      : state_(std::move(other.state_)), status_(other.status_), active_(std::exchange(other.active_, false)) {
+    other.state_.handle = MPI_REQUEST_NULL;
+  }
 
   /// Waits for the operation that this request stood for.
   request& operator=(request&& other) noexcept {
@@ -195,6 +198,14 @@ void for_each_request(Requests& requests, Action action) {
 
 template <class... Requests>
 void wait_all(Requests&&... requests) {
+  // Each receive changes its communicator's error handler while it waits, unless this has done it for all of them.
+  int receives = 0;
+  MPI_Comm comm = MPI_COMM_NULL;
+  const auto look = [&](request& each) {
+    if (each.active() && !detail::state_in(each).is_send && ++receives == 2) comm = detail::state_in(each).comm;
+  };
+  (detail::for_each_request(requests, look), ...);
+  const detail::errors_returned once(detail::process.has_stopped ? MPI_COMM_NULL : comm);
   (detail::for_each_request(requests, [](request& each) { each.wait(); }), ...);
 }
 
