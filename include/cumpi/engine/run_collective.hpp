@@ -96,16 +96,23 @@ inline bool looks_fine(const operand& buffer) {
   return buffer.data != nullptr && buffer.count >= 0 && buffer.type != MPI_DATATYPE_NULL && !buffer.varied;
 }
 
+/// Programs often pass null for the buffer that only the root uses.
+inline bool buffers_look_fine(const collective& c) {
+  if (c.kind == pattern::barrier || (looks_fine(c.send) && looks_fine(c.recv))) return true;
+  const comm_state* comm = state_at_hand(c.comm);
+  if (comm == nullptr || comm->inter || !c.rooted() || comm->rank == c.root) return false;
+  return looks_fine(c.kind == pattern::scatter ? c.recv : c.send);
+}
+
 /// Blocking if `request` is null.
 inline int run_collective(const collective& c, MPI_Request* request) {
   check_comm(c.call, c.comm);
   if (engine_runs()) return entry.run_in_engine(c, request);
-  const bool buffers_fine = c.kind == pattern::barrier || (looks_fine(c.send) && looks_fine(c.recv));
   const bool root_fine = c.root == 0 || (c.root > 0 && c.root < peers_of(c.comm));
   if (!started()) {
     check_unstarted(c.call, c.send.data);
     check_unstarted(c.call, c.recv.data);
-  } else if (!buffers_fine || !root_fine) {
+  } else if (!buffers_look_fine(c) || !root_fine) {
     entry.check_collective(c);
   }
   return request != nullptr ? post_in_mpi(c, request) : run_on_host(c, 0, true, false);
