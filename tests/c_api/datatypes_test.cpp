@@ -193,6 +193,39 @@ TEST_CASE("Collectives take a struct of arrays that lie on the host and on a dev
   }
 }
 
+TEST_CASE("A strided host message may be shorter than its receive", "[datatypes]") {
+  const ring world;
+  for (const int count : {tiny, medium}) {
+    CAPTURE(count);
+    MPI_Datatype columns[2];
+    for (const int more : {0, 1}) {
+      cuMPI_Type_vector(count + more, 1, 2, MPI_INT, &columns[more]);
+      cuMPI_Type_commit(&columns[more]);
+    }
+    const std::vector<int> out = pattern<int>(2 * count + 2, world.me);
+    std::vector<int> expected = pattern<int>(2 * count + 2, world.previous);
+    for (int at = 0; at < 2 * count + 2; ++at) expected[at] = at % 2 == 0 && at < 2 * count ? expected[at] : -1;
+    for (const bool together : {true, false}) {
+      std::vector<int> in(out.size(), -1);
+      MPI_Status status;
+      MPI_Request request = MPI_REQUEST_NULL;
+      if (together) {
+        cuMPI_Sendrecv(out.data(), 1, columns[0], world.next, 4, in.data(), 1, columns[1], world.previous, 4,
+                       MPI_COMM_WORLD, &status);
+      } else {
+        cuMPI_Isend(out.data(), 1, columns[0], world.next, 4, MPI_COMM_WORLD, &request);
+        cuMPI_Recv(in.data(), 1, columns[1], world.previous, 4, MPI_COMM_WORLD, &status);
+        finish(request);
+      }
+      int elements = 0;
+      cuMPI_Get_elements(&status, columns[1], &elements);
+      CHECK((elements == count && status.MPI_SOURCE == world.previous));
+      CHECK(first_difference(in, expected) == -1);
+    }
+    for (MPI_Datatype& type : columns) cuMPI_Type_free(&type);
+  }
+}
+
 TEST_CASE("Only the root of a collective has a derived type", "[datatypes]") {
   const ring world;
   const bool root = world.me == 0;

@@ -20,4 +20,12 @@ inline bool host_packing_pays(const region& data) {
 #endif
 }
 
+/// The same for a datatype of the program's, which may have been chosen because a copy would not fit in memory.
+inline bool replaces_datatype(const region& data) {
+  constexpr std::size_t largest_copy = std::size_t{16} << 20U;
+  // One irregular element is walked block by block, which MPI does faster unless it is large.
+  if (data.pattern && data.shape.axes[0].count == 1 && data.bytes < largest_copy / 16) return false;
+  return host_packing_pays(data) && data.bytes > 0 && data.bytes <= largest_copy;
+}
+
 }  // namespace cumpi::detail

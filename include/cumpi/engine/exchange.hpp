@@ -39,14 +39,19 @@ CUMPI_OUTLINE inline int exchange_in_engine(call_site call, const message& out, 
   return result.deliver();
 }
 
-inline int sendrecv(call_site call, const message& out, const message& in, MPI_Status* status) {
-  check_message(call, out, false);
-  check_message(call, in, true);
-  if (engine_runs()) return exchange_in_engine(call, out, in, false, status);
+inline int native_sendrecv(const message& out, const message& in, MPI_Status* status) {
   const int_counted sent(out.count, out.type);
   const int_counted room(in.count, in.type);
   return PMPI_Sendrecv(out.data, sent.count, sent.type, out.peer, out.tag, in.data, room.count, room.type, in.peer,
                        in.tag, in.comm, status);
+}
+
+inline int sendrecv(call_site call, const message& out, const message& in, MPI_Status* status) {
+  check_message(call, out, false);
+  check_message(call, in, true);
+  if (engine_runs()) return exchange_in_engine(call, out, in, false, status);
+  return started() ? entry.run_blocking_messages(&out, send_mode::standard, &in, status)
+                   : native_sendrecv(out, in, status);
 }
 
 inline message checked_replacement(call_site call, const message& out, int source, int receive_tag) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binding.hpp"
+#include "blocking_messages.hpp"
 #include "exit_check.hpp"
 #include "fence.hpp"
 #include "local.hpp"
@@ -79,8 +80,9 @@ CUMPI_COLD inline int on_finalize(MPI_Comm, int, void*, void*) {
 
 CUMPI_COLD inline void set_up(call_site call) {
   PMPI_Comm_rank(MPI_COMM_WORLD, &known_world_rank);
-  entry = {one_round_of_progress, isend_in_engine, irecv_in_engine, send_copy,   run_in_engine, run_on_node,
-           check_fully,           describe,        pack_and_wait,   poll_stream, end_stuck_job};
+  entry = {one_round_of_progress, isend_in_engine, irecv_in_engine, send_copy, run_blocking_messages,
+           run_in_engine,         run_on_node,     check_fully,     describe,  pack_and_wait,
+           poll_stream,           end_stuck_job};
   process.ranks = new job(call);
   process.id = getpid();
   const job& ranks = *process.ranks;

@@ -1,6 +1,7 @@
 // Sends and receives with MPI's arguments: checks them, and takes the shortest way that is right.
 #pragma once
 
+#include "../data/host_policy.hpp"
 #include "receive.hpp"
 #include "requests.hpp"
 
@@ -42,6 +43,20 @@ CUMPI_OUTLINE inline void check_message_fully(call_site call, const message& abo
 
 /// Whether MPI can do this message alone, and its request be MPI's own.
 inline bool bypasses_engine(const message& about) { return !engine_runs() || about.peer == MPI_PROC_NULL; }
+
+inline int native_send(const message& out, send_mode mode) {
+  const int_counted size(out.count, out.type);
+  const auto send = mode == send_mode::standard      ? PMPI_Send
+                    : mode == send_mode::synchronous ? PMPI_Ssend
+                    : mode == send_mode::ready       ? PMPI_Rsend
+                                                     : PMPI_Bsend;
+  return send(out.data, size.count, size.type, out.peer, out.tag, out.comm);
+}
+
+inline int native_recv(const message& in, MPI_Status* status) {
+  const int_counted size(in.count, in.type);
+  return PMPI_Recv(in.data, size.count, size.type, in.peer, in.tag, in.comm, status);
+}
 
 inline int native_isend(const message& out, send_mode mode, MPI_Request* request) {
   const int_counted size(out.count, out.type);
@@ -108,7 +123,8 @@ CUMPI_OUTLINE inline int isend_in_engine(call_site call, const message& out, sen
   if (trusted) wait_for_default_stream(call, data.where.device);
   const held lock(all.mutex);
   // With a time-out, even host sends are operations, so that the report can list them.
-  if (!trusted && (data.where.on_device() || all.delayed_sends > 0 || all.ranks.options.timeout > 0)) {
+  if (!trusted &&
+      (data.where.on_device() || replaces_datatype(data) || all.delayed_sends > 0 || all.ranks.options.timeout > 0)) {
     *request = post_send(call, state_of(out.comm), data, out.peer, out.tag, mode).handle();
     return MPI_SUCCESS;
   }
@@ -148,12 +164,7 @@ inline int send(call_site call, const message& out, send_mode mode) {
     const int code = entry.isend(call, out, mode, &request);
     return code != MPI_SUCCESS ? code : wait_in_engine(call, request, MPI_STATUS_IGNORE);
   }
-  const int_counted size(out.count, out.type);
-  const auto native = mode == send_mode::standard      ? PMPI_Send
-                      : mode == send_mode::synchronous ? PMPI_Ssend
-                      : mode == send_mode::ready       ? PMPI_Rsend
-                                                       : PMPI_Bsend;
-  return native(out.data, size.count, size.type, out.peer, out.tag, out.comm);
+  return started() ? entry.run_blocking_messages(&out, mode, nullptr, MPI_STATUS_IGNORE) : native_send(out, mode);
 }
 
 inline int recv(call_site call, const message& in, MPI_Status* status) {
@@ -163,8 +174,7 @@ inline int recv(call_site call, const message& in, MPI_Status* status) {
     const int code = entry.irecv(call, in, &request);
     return code != MPI_SUCCESS ? code : wait_in_engine(call, request, status);
   }
-  const int_counted size(in.count, in.type);
-  return PMPI_Recv(in.data, size.count, size.type, in.peer, in.tag, in.comm, status);
+  return started() ? entry.run_blocking_messages(nullptr, {}, &in, status) : native_recv(in, status);
 }
 
 }  // namespace cumpi::detail

@@ -111,8 +111,35 @@ CUMPI_OUTLINE inline int wait_in_engine(call_site call, MPI_Request& request, MP
   return result.deliver();
 }
 
+/// MPICH 5 yields the core in every round of a wait, which takes longer than a short message does. Testing does not.
+inline bool testing_beats_waiting() {
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION >= 50000000
+  return started() && !process.ranks->crowded && !errors_returned::mutex.enabled();
+#else
+  return false;
+#endif
+}
+
+/// A wait of MPI's own on `count` requests. `test(done)` is the same call's test form.
+template <class Test, class Wait>
+int test_then_wait(int count, Test test, Wait wait) {
+  constexpr int most_requests = 128;
+  constexpr int most_tests = 1024;
+  for (int tests = count <= most_requests && testing_beats_waiting() ? most_tests : 0; tests > 0; --tests) {
+    int done = 0;
+    const int code = test(done);
+    if (code != MPI_SUCCESS || done != 0) return code;
+  }
+  return wait();
+}
+
+inline int wait_in_mpi(MPI_Request* request, MPI_Status* status) {
+  return test_then_wait(
+      1, [&](int& done) { return PMPI_Test(request, &done, status); }, [&] { return PMPI_Wait(request, status); });
+}
+
 inline int wait(call_site call, MPI_Request* request, MPI_Status* status) {
-  return engine_runs() && request != nullptr ? wait_in_engine(call, *request, status) : PMPI_Wait(request, status);
+  return engine_runs() && request != nullptr ? wait_in_engine(call, *request, status) : wait_in_mpi(request, status);
 }
 
 /// Test calls either complete what they find, or only look (MPI_Request_get_status and its forms).
