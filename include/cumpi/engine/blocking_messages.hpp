@@ -57,11 +57,11 @@ inline int post_and_wait(const message* out, send_mode mode, const message* in, 
   int code = in != nullptr ? native_irecv(*in, &receiving) : MPI_SUCCESS;
   if (code != MPI_SUCCESS) return code;
   if (out != nullptr && (code = native_isend(*out, mode, &sending)) == MPI_SUCCESS) {
-    code = wait_in_mpi(&sending, MPI_STATUS_IGNORE);
+    code = wait_native({"a send"}, &sending, MPI_STATUS_IGNORE);
   }
   if (in == nullptr) return code;
   if (code != MPI_SUCCESS) PMPI_Cancel(&receiving);
-  const int received = wait_in_mpi(&receiving, status);
+  const int received = wait_native({"a receive"}, &receiving, status);
   return code != MPI_SUCCESS ? code : received;
 }
 

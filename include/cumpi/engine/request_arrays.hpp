@@ -10,11 +10,7 @@ inline MPI_Status* status_at(MPI_Status* statuses, int index) {
 }
 
 inline int wait_all(call_site call, int count, MPI_Request* requests, MPI_Status* statuses) {
-  if (!engine_runs() || count <= 0 || requests == nullptr) {
-    return test_then_wait(
-        count, [&](int& done) { return PMPI_Testall(count, requests, &done, statuses); },
-        [&] { return PMPI_Waitall(count, requests, statuses); });
-  }
+  if (!waits_by_testing() || count <= 0 || requests == nullptr) return PMPI_Waitall(count, requests, statuses);
   const traced_call range(call.name);
   outcome result;
   for (int i = 0; i < count; ++i) {
@@ -165,11 +161,7 @@ inline int request_get_status_some(call_site call, int count, const MPI_Request*
 #endif
 
 inline int wait_any(call_site call, int count, MPI_Request* requests, int* index, MPI_Status* status) {
-  if (!engine_runs()) {
-    return test_then_wait(
-        count, [&](int& done) { return PMPI_Testany(count, requests, index, &done, status); },
-        [&] { return PMPI_Waitany(count, requests, index, status); });
-  }
+  if (!waits_by_testing()) return PMPI_Waitany(count, requests, index, status);
   const traced_call range(call.name);
   int code = MPI_SUCCESS;
   int flag = 0;
@@ -179,14 +171,7 @@ inline int wait_any(call_site call, int count, MPI_Request* requests, int* index
 
 inline int wait_some(call_site call, int count, MPI_Request* requests, int* completed, int* indices,
                      MPI_Status* statuses) {
-  if (!engine_runs()) {
-    const auto test = [&](int& done) {
-      const int code = PMPI_Testsome(count, requests, completed, indices, statuses);
-      done = code == MPI_SUCCESS ? *completed : 0;
-      return code;
-    };
-    return test_then_wait(count, test, [&] { return PMPI_Waitsome(count, requests, completed, indices, statuses); });
-  }
+  if (!waits_by_testing()) return PMPI_Waitsome(count, requests, completed, indices, statuses);
   const traced_call range(call.name);
   int code = MPI_SUCCESS;
   wait_until(call, [&] {

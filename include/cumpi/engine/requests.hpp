@@ -120,26 +120,12 @@ inline bool testing_beats_waiting() {
 #endif
 }
 
-/// A wait of MPI's own on `count` requests. `test(done)` is the same call's test form.
-template <class Test, class Wait>
-int test_then_wait(int count, Test test, Wait wait) {
-  constexpr int most_requests = 128;
-  constexpr int most_tests = 1024;
-  for (int tests = count <= most_requests && testing_beats_waiting() ? most_tests : 0; tests > 0; --tests) {
-    int done = 0;
-    const int code = test(done);
-    if (code != MPI_SUCCESS || done != 0) return code;
-  }
-  return wait();
-}
-
-inline int wait_in_mpi(MPI_Request* request, MPI_Status* status) {
-  return test_then_wait(
-      1, [&](int& done) { return PMPI_Test(request, &done, status); }, [&] { return PMPI_Wait(request, status); });
-}
+/// Otherwise waiting is left to MPI.
+inline bool waits_by_testing() { return engine_runs() || testing_beats_waiting(); }
 
 inline int wait(call_site call, MPI_Request* request, MPI_Status* status) {
-  return engine_runs() && request != nullptr ? wait_in_engine(call, *request, status) : wait_in_mpi(request, status);
+  if (!waits_by_testing() || request == nullptr) return PMPI_Wait(request, status);
+  return engine_runs() ? wait_in_engine(call, *request, status) : wait_native(call, request, status);
 }
 
 /// Test calls either complete what they find, or only look (MPI_Request_get_status and its forms).
