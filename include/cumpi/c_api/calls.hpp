@@ -111,8 +111,7 @@ T* required(call_site call, const char* argument, T* pointer) {
 CUMPI_OUTLINE inline void host_only(call_site call, const void* first, const void* second = nullptr,
                                     const void* third = nullptr) {
   for (const void* buffer : {first, second, third}) {
-    require_host(call, "a buffer", buffer);
-    const location where = job_has_gpus() ? locate(buffer) : location{};
+    const location where = require_host(call, "a buffer", buffer);
     follow_current_gpu(where);
     if (where.on_device()) wait_for_default_stream(call, where.device);
   }
@@ -129,7 +128,7 @@ CUMPI_OUTLINE inline bool is_refused(const void* buffer) {
 
 /// The result of a collective call in which this rank took part with no data if its buffer is refused.
 CUMPI_OUTLINE inline int refuse_after(call_site call, const void* buffer, int code) {
-  host_only(call, buffer);
+  require_host(call, "a buffer", buffer);
   return code;
 }
 

@@ -37,10 +37,7 @@ CUMPI_COLD inline void fence_to_disconnect(call_site call, MPI_Comm comm) {
   wait_until(call, [&] {
     const held lock(engine().mutex);
     poll_locked(call);
-    for (const operation* each : engine().operations) {
-      if (each != nullptr && each->detached && each->comm.handle == comm) return false;
-    }
-    return true;
+    return !any_detached([comm](const operation& each) { return each.comm.handle == comm; });
   });
   fence(call, comm);
 }

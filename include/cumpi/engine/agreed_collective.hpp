@@ -124,7 +124,7 @@ class agreed_collective final : public collective_operation, launchable, public 
     if (c.reduces() || type != element::other) agreed_.compare(agreement::datatype, static_cast<std::uint64_t>(type));
     if (c.kind == pattern::reduce_scatter) weigh_shares(c, comm, agreed_);
     agreed_.compare(agreement::reduction_kind, static_cast<std::uint64_t>(c.op.kind));
-    if (!c.reduces() && c.kind != pattern::barrier && c.kind != pattern::bcast) {
+    if (c.exchanges_blocks()) {
       plan_.exchange(c, local, comm);
       weigh_blocks(plan_, comm, agreed_);
     }

@@ -102,6 +102,9 @@ struct collective {
   /// What a rank gets of a Reduce_scatter.
   [[nodiscard]] MPI_Count share_of(int rank) const { return recv.varied ? recv.counts[rank] : recv.count; }
   [[nodiscard]] bool reduces() const { return kind >= pattern::reduce; }
+  [[nodiscard]] bool exchanges_blocks() const {
+    return !reduces() && kind != pattern::barrier && kind != pattern::bcast;
+  }
   [[nodiscard]] bool among_neighbors() const {
     return kind == pattern::neighbor_allgather || kind == pattern::neighbor_alltoall;
   }

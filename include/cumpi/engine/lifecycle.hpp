@@ -27,10 +27,7 @@ CUMPI_COLD inline void drain(call_site call) {
   const auto settled = [&] {
     const held lock(all.mutex);
     poll_locked(call);
-    for (const operation* each : all.operations) {
-      if (each != nullptr && each->detached && each->must_finish()) return false;
-    }
-    return all.nccl.order.idle();
+    return !any_detached([](const operation& each) { return each.must_finish(); }) && all.nccl.order.idle();
   };
   wait_until(call, settled);
   fence(call, all.control.comm);

@@ -167,6 +167,15 @@ inline operation& operation_of(call_site call, MPI_Request request) {
   return operation_at(call, bits_of_handle(request));
 }
 
+/// Among the open operations whose request the program has freed. The caller holds the mutex.
+template <class Predicate>
+bool any_detached(Predicate holds) {
+  for (const operation* each : engine().operations) {
+    if (each != nullptr && each->detached && holds(*each)) return true;
+  }
+  return false;
+}
+
 /// Deletes an operation whose posting throws.
 template <class Operation>
 class posting {

@@ -47,7 +47,7 @@ inline int run_mirrored(const collective& c, const shape& local, comm_state& com
 
 /// Broadcasts and reductions load all links alike, so they say nothing about placement.
 CUMPI_COLD inline void note_blocks(const collective& c, const shape& local, comm_state& comm) {
-  if (comm.inter || c.reduces() || c.kind == pattern::barrier || c.kind == pattern::bcast) return;
+  if (comm.inter || !c.exchanges_blocks()) return;
   plan blocks;
   blocks.exchange(c, local, comm);
   for (const piece& each : blocks.pieces) {

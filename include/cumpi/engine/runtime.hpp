@@ -142,9 +142,10 @@ inline void follow_current_gpu(location where) {
 }
 
 /// For calls that only MPI can do. Managed memory passes, since the host can reach it.
-CUMPI_OUTLINE inline void require_host(call_site call, const char* argument, const void* pointer) {
-  if (started() && (!job_has_gpus() || mpi_takes_device_memory())) return;
-  if (locate(pointer).kind != memory_kind::device) return;
+CUMPI_OUTLINE inline location require_host(call_site call, const char* argument, const void* pointer) {
+  if (started() && !job_has_gpus()) return {};
+  const location where = locate(pointer);
+  if (where.kind != memory_kind::device || (started() && mpi_takes_device_memory())) return where;
   if (!started())
     fail_in(call.name, MPI_ERR_OTHER, "%s is device memory, but cuMPI_Init has not been called", argument);
   fail_in(call.name, MPI_ERR_BUFFER, "%s is device memory, which this call cannot take; copy it to the host first",
