@@ -181,6 +181,8 @@ TEST_CASE("Win_start waits for the post of its own target, on its own window", "
 TEST_CASE("Constructors may be called while large transfers start and end", "[progress]") {
   const ring world;
   const ints out = filled(large, world.me);
+  const placement places;
+  const route_meter meter;
   std::vector<ints> in;
   std::vector<MPI_Request> requests;
   for (int round = 0; round < 12; ++round) {
@@ -196,6 +198,7 @@ TEST_CASE("Constructors may be called while large transfers start and end", "[pr
   }
   finish(requests);
   for (const ints& values : in) CHECK(holds(values, world.previous));
+  if (has_gpu()) CHECK(meter[places.route_between(world.me, world.next, large)].sends == in.size());
 }
 
 TEST_CASE("Transfers move inside collective file calls", "[progress]") {
